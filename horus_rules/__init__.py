@@ -1,0 +1,7 @@
+"""Finds where vLLM and SGLang lose throughput. See docs/python.md."""
+
+from horus_rules.api import check, query
+from horus_rules.diagnose.report import Answer, Finding, Report
+from horus_rules.errors import HorusError
+
+__all__ = ["Answer", "Finding", "HorusError", "Report", "check", "query"]

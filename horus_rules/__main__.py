@@ -1,0 +1,3 @@
+from horus_rules.cli.main import main
+
+main()

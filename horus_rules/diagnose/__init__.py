@@ -1,0 +1,1 @@
+"""Runs rules and queries on a graph, and gives a `Report`."""

@@ -1,0 +1,172 @@
+"""The report of `check`, as JSON and in Python. Fields may be added; none may change. See docs/report.md."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Basis = Literal["measured", "inferred", "estimated"]
+Confidence = Literal["high", "medium", "low"]
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(frozen=True, populate_by_name=True, serialize_by_alias=True, defer_build=True)
+
+
+class Input(_Model):
+    path: str
+    kind: str
+
+
+class Run(_Model):
+    engine: Literal["vllm", "sglang"] | None
+    version: str | None = None
+    model: str | None = None
+    kv_tokens: int | None = None
+    synthetic: bool
+
+
+class TraceTotals(_Model):
+    kernel_count: int
+    kernel_time_ns: int
+    busy_ns: int
+    window_ns: int
+
+
+class Focus(_Model):
+    start_ns: int
+    window_ns: int
+    busy_ns: int
+    reason: str
+
+
+class StepCounts(_Model):
+    prefill: int
+    decode: int
+    mixed: int
+
+
+class KernelTotal(_Model):
+    name: str
+    family: str
+    count: int
+    time_ns: int
+
+
+class Device(_Model):
+    rank: int
+    name: str | None
+    trace: TraceTotals
+    focus: Focus
+    ledger_ns: dict[str, int]
+    steps: StepCounts
+    top_kernels: list[KernelTotal]
+
+
+class Host(_Model):
+    """A process with steps and no GPU activity."""
+
+    pid: int | None
+    name: str | None
+    start_ns: int
+    window_ns: int
+    steps: StepCounts
+
+
+class Metric(_Model):
+    value: bool | int | float | str
+    unit: str | None
+    definition: str
+    basis: Basis
+
+
+class Evidence(_Model):
+    """The events of one name that a finding rests on, on the rank with the largest bound."""
+
+    collection: str
+    name: str | None
+    count: int
+    time_ns: int
+    longest_start_ns: int
+    longest_ns: int
+    where: str | None
+
+
+class Change(_Model):
+    engine: str
+    action: Literal["set", "unset"]
+    flag: str
+    value: bool | int | float | str | None
+    spelling: str
+
+
+class KernelTemplate(_Model):
+    template: str
+    arguments: dict[str, Any]
+
+
+class Watch(_Model):
+    metric: str
+    direction: str
+
+
+class Remedy(_Model):
+    name: str
+    changes: list[Change]
+    kernel: KernelTemplate | None
+    advice: str | None
+    watch: Watch | None
+    risk: str | None
+
+
+class Finding(_Model):
+    rule: str
+    area: str
+    title: str
+    status: Literal["DRAFT", "VERDICT", "REFUTED"] = "DRAFT"
+    message: str
+    bound: float | None
+    basis: Basis
+    confidence: Confidence
+    ranks: list[int]
+    evidence: list[Evidence]
+    remedies: list[Remedy]
+
+
+class Cleared(_Model):
+    rule: str
+    area: str
+    message: str
+    applies: bool = True
+
+
+class Need(_Model):
+    rule: str
+    area: str
+    missing: str
+    how: str
+
+
+class Report(_Model):
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    inputs: list[Input]
+    run: Run
+    devices: list[Device]
+    hosts: list[Host]
+    metrics: dict[str, Metric]
+    findings: list[Finding]
+    cleared: list[Cleared]
+    needs: list[Need]
+    warnings: list[str]
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the capture held neither GPU activity nor steps."""
+        return not self.devices and not self.hosts
+
+
+class Answer(_Model):
+    """The result of `query`."""
+
+    value: Any
+    unit: str | None
+    warnings: list[str] = Field(default_factory=list, exclude=True)

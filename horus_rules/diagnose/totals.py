@@ -1,0 +1,73 @@
+"""The report's figures for each device and host, which no rule changes."""
+
+import numpy as np
+
+from horus_rules.diagnose import report
+from horus_rules.graph import ledger
+from horus_rules.graph.model import Graph
+from horus_rules.graph.table import MISSING, Array, count_by, reduce_by
+from horus_rules.graph.vocabulary import FAMILIES, Phase
+
+_TOP_KERNELS = 5
+
+
+def devices(graph: Graph) -> list[report.Device]:
+    return [_device(graph, device) for device in np.argsort(graph["devices"].rank).tolist()]
+
+
+def hosts(graph: Graph) -> list[report.Host]:
+    table, steps = graph["hosts"], graph["steps"]
+    return [
+        report.Host(
+            pid=None if table.pid[host] == MISSING else table.pid[host],
+            name=graph.text(table.name[host]),
+            start_ns=table.focus_start[host],
+            window_ns=table.window[host],
+            steps=_step_counts(steps.phase[steps.host == host]),
+        )
+        for host in np.unique(steps.host[steps.device == MISSING])
+    ]
+
+
+def _device(graph: Graph, device: int) -> report.Device:
+    table, gaps, steps = graph["devices"], graph["gaps"], graph["steps"]
+    rows = slice(*np.searchsorted(graph["kernels"].device, [device, device + 1]))
+    kernels = graph["kernels"][rows]
+    window = table.last[device] - table.first[device]
+    time = reduce_by(np.add, kernels.name, kernels.exposed, len(graph.texts))
+    count = count_by(kernels.name[kernels.in_focus], len(graph.texts))
+    return report.Device(
+        rank=table.rank[device],
+        name=graph.text(table.name[device]),
+        trace=report.TraceTotals(
+            kernel_count=len(kernels),
+            kernel_time_ns=kernels.duration.sum(),
+            busy_ns=window - gaps.duration[gaps.device == device].sum(),
+            window_ns=window,
+        ),
+        focus=report.Focus(
+            start_ns=table.focus_start[device],
+            window_ns=table.window[device],
+            busy_ns=table.busy[device],
+            reason=graph.texts[table.focus_reason[device]],
+        ),
+        ledger_ns=ledger.buckets(graph, device),
+        steps=_step_counts(steps.phase[steps.device == device]),
+        top_kernels=[
+            report.KernelTotal(
+                name=graph.texts[name],
+                family=FAMILIES[kernels.family[(kernels.name == name).argmax()]],
+                count=count[name],
+                time_ns=time[name],
+            )
+            for name in np.argsort(-time, kind="stable")[:_TOP_KERNELS]
+            if time[name]
+        ],
+    )
+
+
+def _step_counts(phases: Array) -> report.StepCounts:
+    counts = count_by(phases, len(Phase))
+    return report.StepCounts(
+        prefill=counts[Phase.PREFILL], decode=counts[Phase.DECODE], mixed=counts[Phase.MIXED]
+    )

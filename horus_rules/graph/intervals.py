@@ -1,0 +1,54 @@
+"""Arithmetic on half-open intervals of integer nanoseconds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from horus_rules.graph.table import Array, follow
+
+EARLIEST = -(2**62)
+LATEST = 2**62
+
+
+def reach_before(end: Array) -> Array:
+    """For intervals in order of start: the latest end among those before each."""
+    return np.maximum.accumulate(np.append(EARLIEST, end))[:-1]
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Disjoint intervals in order."""
+
+    start: Array
+    end: Array
+
+    @classmethod
+    def of(cls, start: Array, end: Array) -> "Coverage":
+        """The union of any intervals."""
+        if not len(start):
+            return cls(start, end)
+        order = np.argsort(start, kind="stable")
+        start, end = start[order], end[order]
+        opens = np.flatnonzero(start > reach_before(end))
+        return cls(start[opens], np.maximum.reduceat(end, opens))
+
+    @property
+    def length(self) -> int:
+        return int(self._before[-1])
+
+    def until(self, time: Array) -> Array:
+        """How much is covered before each time."""
+        begun = np.searchsorted(self.start, time, side="right")
+        unfinished = np.maximum(follow(self.end, begun - 1, EARLIEST) - time, 0)
+        covered: Array = self._before[begun] - unfinished
+        return covered
+
+    def within(self, start: Array, end: Array) -> Array:
+        """How much of each interval is covered."""
+        covered: Array = self.until(end) - self.until(start)
+        return covered
+
+    @cached_property
+    def _before(self) -> Array:
+        return np.append(0, np.cumsum(self.end - self.start))

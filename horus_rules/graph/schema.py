@@ -1,0 +1,240 @@
+"""Every node, field and edge, declared once. The type checker, the store and docs/schema.md read this."""
+
+from horus_rules.graph.members import Field, Many, Node, One
+from horus_rules.graph.vocabulary import (
+    ENGINES,
+    FAMILIES,
+    OPS,
+    CallKind,
+    Cause,
+    Direction,
+    PauseKind,
+    Phase,
+    SpanKind,
+    words,
+)
+
+_INTERVAL = (
+    Field("start", "duration", "When it began, counted from the first GPU activity, else the first event."),
+    Field("end", "duration", "When it ended."),
+    Field("duration", "duration", "Its whole length, also outside the focus window."),
+)
+_GPU_WORK = (
+    *_INTERVAL,
+    Field(
+        "exposed", "duration", "The time that the ledger gives it: inside the focus window, and not hidden."
+    ),
+    Field("stream", "count", "The stream that it ran on."),
+    One("device", "devices", "The GPU that ran it."),
+    One("launch", "calls", "The call that launched it.", evidence="calls"),
+    One("step", "steps", "The step that launched it.", evidence="steps"),
+)
+_GRAPH_NODE = (
+    Field("in_graph", "bool", "Whether it ran as part of a graph replay."),
+    One("replay", "replays", "The replay that it ran in."),
+)
+_HOST_EVENT = (
+    *_INTERVAL,
+    Field("thread", "count", "The thread's id, as the trace gives it.", optional=True),
+    One("host", "hosts", "The process that it ran in."),
+    One("step", "steps", "The step that the host was working on when it began.", evidence="steps"),
+)
+_HOST_TABLES = ("calls", "spans", "pauses")
+
+
+def _in_focus(via: str, tables: tuple[str, ...], whose: str = "Its", key: str = "id") -> list[Many]:
+    return [Many(t, t, via, f"{whose} {t} in the focus window.", key=key, in_focus=True) for t in tables]
+
+
+def _owned(via: str, tables: tuple[str, ...], doc: str) -> list[Many]:
+    return [Many(table, table, via, doc.format(table)) for table in tables]
+
+
+RUN = Node(
+    "Run",
+    "run",
+    "The input as a whole.",
+    Field("engine", "choice", "The serving engine, where the trace shows it.", choices=ENGINES),
+    Field("window", "duration", "The devices' focus windows added up; with no device, the hosts'."),
+    Field("python_stacks", "bool", "Whether the profiler recorded Python stacks, which slows the host."),
+    Field("graph_capture_only", "bool", "Whether the trace shows graphs being captured and no serving."),
+    label="engine",
+)
+DEVICE = Node(
+    "Device",
+    "devices",
+    "A GPU that ran anything.",
+    Field("rank", "count", "Its rank. No two devices have the same."),
+    Field("name", "text", "The GPU's product name."),
+    Field("window", "duration", "The length of its focus window."),
+    Field("busy", "duration", "The union of kernels, copies, memsets and opaque replays in that window."),
+    One("host", "hosts", "The process that launched most of its work."),
+    *_in_focus("device", ("kernels", "copies", "replays", "gaps", "steps")),
+    *_in_focus("host", _HOST_TABLES, whose="Its host's", key="host"),
+    label="name",
+    evidence="gpu",
+)
+HOST = Node(
+    "Host",
+    "hosts",
+    "A process that the trace recorded.",
+    Field("pid", "count", "Its process id.", optional=True),
+    Field("name", "text", "Its name."),
+    Field("window", "duration", "Its devices' focus window; with no device, its first step to its last."),
+    Field("has_gpu", "bool", "Whether the trace holds GPU activity of its launching."),
+    Many("devices", "devices", "host", "The GPUs that it drives."),
+    *_in_focus("host", ("steps", *_HOST_TABLES)),
+    label="name",
+    evidence="host_activity",
+)
+KERNEL = Node(
+    "Kernel",
+    "kernels",
+    "One run of a GPU kernel.",
+    Field("name", "text", "Its demangled name."),
+    Field("family", "choice", "What it is for, by `rules/lib/kernel_families.toml`.", choices=FAMILIES),
+    Field("op", "choice", "A finer kind, where that file gives one.", choices=OPS),
+    *_GPU_WORK,
+    *_GRAPH_NODE,
+    *(Field(f"grid_{axis}", "count", f"Blocks along {axis}.", optional=True) for axis in "xyz"),
+    *(Field(f"block_{axis}", "count", f"Threads of a block along {axis}.", optional=True) for axis in "xyz"),
+    Field("shape", "text", "Input dimensions of the operator that launched it, if recorded; not in a graph."),
+    Field("in_sampler", "bool", "Whether it runs after a forward pass's last model kernel, in that step."),
+    One("next", "kernels", "The next kernel on its device and stream."),
+    One("previous", "kernels", "The previous kernel on its device and stream."),
+    Many(
+        "peers",
+        "kernels",
+        "collective",
+        "The same collective on the other ranks.",
+        key="collective",
+        others=True,
+        evidence="peers",
+    ),
+    Field(
+        "transfer",
+        "duration",
+        "A collective's shortest time on any rank. Unknown with no peers.",
+        optional=True,
+    ),
+    Field("wait", "duration", "The rest of its time, spent waiting for a peer.", optional=True),
+    Field("late", "bool", "Whether its rank was the last to reach this collective."),
+    Field("disturbed", "bool", "Whether it is a collective that the profiler's start may have stretched."),
+    label="name",
+    evidence="kernels",
+)
+COPY = Node(
+    "Copy",
+    "copies",
+    "A memory copy or set.",
+    Field("name", "text", "What it does, such as `Memcpy HtoD (Pageable -> Device)`."),
+    Field("direction", "choice", "Where the bytes go.", choices=words(Direction)),
+    Field("bytes", "bytes", "Its size.", optional=True),
+    Field("pageable", "bool", "Whether the trace says that the host memory is not pinned."),
+    *_GPU_WORK,
+    *_GRAPH_NODE,
+    label="name",
+    evidence="gpu",
+)
+REPLAY = Node(
+    "Replay",
+    "replays",
+    "One launch of a CUDA or HIP graph, from its first node to its last.",
+    Field("name", "text", "`Graph replay`."),
+    Field("opaque", "bool", "Whether the trace has it as one interval, with no kernels inside."),
+    *_GPU_WORK,
+    *_owned("replay", ("kernels", "copies"), "The {} inside it."),
+    label="name",
+    evidence="gpu",
+)
+GAP = Node(
+    "Gap",
+    "gaps",
+    "Time with nothing on a device. An idle stretch with several causes is several gaps.",
+    Field("cause", "choice", "Why; see [the numbers](numbers.md).", choices=words(Cause), evidence="calls"),
+    *_INTERVAL,
+    One("device", "devices", "The GPU that was idle."),
+    One("step", "steps", "The step whose work came next.", evidence="steps"),
+    One("launch", "calls", "The call that launched that work.", evidence="calls"),
+    One("blocker", "calls", "The call that held the host while the queue ran dry.", evidence="calls"),
+    One("span", "spans", "The innermost span that the host was in, if the host was late.", evidence="spans"),
+    label="cause",
+    evidence="gpu",
+)
+STEP = Node(
+    "Step",
+    "steps",
+    "One scheduler iteration on one device: from the end of the previous step's GPU work to the end of its "
+    "own, less any wait for requests. With no device, it is the engine's range on the host.",
+    Field("phase", "choice", "What the batch held.", choices=words(Phase)),
+    Field("index", "count", "Its place among its device's steps, from 0."),
+    Field("tokens", "count", "Tokens in the batch, where the range's name says.", optional=True),
+    Field("running", "count", "Requests in the batch, where the range's name says.", optional=True),
+    *_INTERVAL,
+    Field("busy", "duration", "How long its device was busy during it.", optional=True),
+    Field("inferred", "bool", "Whether it was found in the kernel stream, with no range to mark it."),
+    Field("warm", "bool", "False for the first of each phase among the first three steps."),
+    Field("host_duration", "duration", "The length of its range on the host.", optional=True),
+    Field(
+        "host_gap",
+        "duration",
+        "With no device: the time since the previous range that ran no operator. Unknown after an idle wait.",
+        optional=True,
+    ),
+    One("device", "devices", "The GPU that ran it."),
+    One("host", "hosts", "The process that scheduled it."),
+    One("next", "steps", "The step after it."),
+    One("previous", "steps", "The step before it."),
+    *_owned("step", ("kernels", "copies", "replays", "gaps", *_HOST_TABLES), "All its {}."),
+    label="phase",
+    evidence="steps",
+)
+CALL = Node(
+    "Call",
+    "calls",
+    "A call to the CUDA or HIP runtime or driver.",
+    Field("name", "text", "The function, without its version suffix."),
+    Field("kind", "choice", "What it does, by `rules/lib/host_events.toml`.", choices=words(CallKind)),
+    *_HOST_EVENT,
+    One("parent", "spans", "The innermost span around it.", evidence="spans"),
+    One(
+        "frame", "spans", "The innermost Python frame around it that is not PyTorch's own.", evidence="spans"
+    ),
+    *_owned("launch", ("kernels", "copies", "replays"), "The {} that it launched."),
+    label="name",
+    evidence="calls",
+)
+SPAN = Node(
+    "Span",
+    "spans",
+    "An NVTX range or annotation, an operator, a Python frame, or a record of the profiler's overhead.",
+    Field("name", "text", "Its name."),
+    Field("kind", "choice", "Which of those it is.", choices=words(SpanKind)),
+    Field("shape", "text", "An operator's input dimensions, if recorded."),
+    *_HOST_EVENT,
+    One("parent", "spans", "The innermost span around it on its thread."),
+    Many("children", "spans", "parent", "The spans directly inside it."),
+    Many("calls", "calls", "parent", "The calls directly inside it."),
+    Many("kernels", "kernels", "span", "The kernels that those calls launched."),
+    label="name",
+    evidence="spans",
+)
+PAUSE = Node(
+    "Pause",
+    "pauses",
+    "A span or call during which the host did no serving work.",
+    Field("name", "text", "The span's or call's name."),
+    Field("kind", "choice", "Why, by `rules/lib/host_events.toml`.", choices=words(PauseKind)),
+    *_HOST_EVENT,
+    label="name",
+)
+
+NODES = {node.table: node for node in (RUN, DEVICE, HOST, KERNEL, COPY, REPLAY, GAP, STEP, CALL, SPAN, PAUSE)}
+
+# Id columns that only a `Many` edge reads, and the table that each points into.
+HIDDEN_EDGES = {"kernels": {"collective": "kernels", "span": "spans"}}
+
+
+def id_columns(table: str) -> dict[str, str]:
+    """Each column of `table` that holds ids, and the table that they point into."""
+    return {edge.name: edge.target for edge in NODES[table].edges} | HIDDEN_EDGES.get(table, {})

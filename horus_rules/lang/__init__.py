@@ -1,0 +1,1 @@
+"""The rule language: parse, check types and units, compile to SQL."""

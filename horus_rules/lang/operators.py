@@ -1,0 +1,133 @@
+"""The typing of operators. Each raises `Mistake` for operands that do not fit, and the checker says where."""
+
+from horus_rules.errors import did_you_mean
+from horus_rules.lang.ir import Aggregate, Collection, Const, Op, Scalar, Value
+from horus_rules.lang.types import (
+    BOOL,
+    NOTHING,
+    NUMBER,
+    SHARE,
+    Entity,
+    Quantity,
+    Text,
+    Type,
+    common,
+    product,
+    quotient,
+)
+
+
+class Mistake(Exception):
+    pass
+
+
+def describe(value: Value) -> str:
+    return "a collection" if isinstance(value, Collection) else str(value.type)
+
+
+def scalar(value: Value) -> Scalar:
+    if isinstance(value, Collection):
+        raise Mistake(
+            "expected one value, but this is a collection; reduce it with count, sum, covered or any"
+        )
+    return value
+
+
+def collection(value: Value) -> Collection:
+    if not isinstance(value, Collection):
+        raise Mistake(f"expected a collection, but this is {value.type}")
+    return value
+
+
+def condition(value: Value) -> Scalar:
+    if isinstance(value, Collection):
+        raise Mistake("expected a condition, but this is a collection; write `count(...) > 0`")
+    if value.type != BOOL:
+        fix = "`is not None`" if isinstance(value.type, Entity) else "a comparison"
+        raise Mistake(f"expected a condition, but this is {value.type}; add {fix}")
+    return value
+
+
+def quantity(value: Value) -> Quantity:
+    if isinstance(value, Collection) or not isinstance(value.type, Quantity):
+        raise Mistake(f"expected a number or a quantity, but this is {describe(value)}")
+    return value.type
+
+
+def unify(verb: str, *values: Scalar) -> Type:
+    """Their common type. A bare 0 fits any unit."""
+    typed = [v for v in values if not (isinstance(v, Const) and v.type == NUMBER and v.value == 0)]
+    if not any(isinstance(value.type, Quantity) for value in typed):
+        typed = list(values)
+    result: Type = NOTHING
+    for value in typed:
+        # A whole number beside a count leaves it a count.
+        if (
+            isinstance(value, Const)
+            and isinstance(value.value, int)
+            and value.type == NUMBER
+            and _is_count(typed)
+        ):
+            continue
+        if (both := common(result, value.type)) is None:
+            hint = (
+                "; give the number a unit, as in `5us` or `2GiB`" if _lacks_unit(result, value.type) else ""
+            )
+            raise Mistake(
+                f"cannot {verb} {result} {'with' if verb == 'compare' else 'and'} {value.type}{hint}"
+            )
+        result = both
+    return result
+
+
+def element_type(values: Collection) -> Type:
+    return unify("mix", *(branch.element for branch in values.branches))
+
+
+def arithmetic(symbol: str, left: Value, right: Value) -> Value:
+    if symbol == "+" and isinstance(left, Collection) and isinstance(right, Collection):
+        return Collection(left.branches + right.branches)
+    operands = scalar(left), scalar(right)
+    units = quantity(left), quantity(right)
+    if symbol in "+-":
+        return Op(symbol, operands, unify("add" if symbol == "+" else "subtract", *operands))
+    result = product(*units) if symbol == "*" else quotient(*units)
+    return Op(symbol, operands, result)
+
+
+def compare(symbol: str, left: Scalar, right: Scalar) -> Scalar:
+    if NOTHING in (left.type, right.type):
+        raise Mistake("a comparison with None is always false; write `is None` or `is not None`")
+    both = unify("compare", left, right)
+    if symbol not in ("==", "!=") and not isinstance(both, Quantity):
+        raise Mistake(f"{both} has no order; compare with `==` or `!=`")
+    for choice, other in ((left, right), (right, left)):
+        if isinstance(choice.type, Text) and isinstance(other, Const):
+            check_choice(str(other.value), choice.type.choices)
+    return Op(symbol, (left, right), BOOL)
+
+
+def check_choice(word: str, choices: tuple[str, ...]) -> None:
+    if choices and word not in choices:
+        raise Mistake(f'this is never "{word}"{did_you_mean(word, choices)}')
+
+
+def contains(item: Scalar, container: Value) -> Scalar:
+    if not isinstance(container, Collection):
+        if not (isinstance(item.type, Text) and isinstance(container.type, Text)):
+            raise Mistake(
+                f"`in` looks in a collection or for text in text, not for {item.type} in {container.type}"
+            )
+        return Op("contains", (container, item), BOOL)
+    tests = tuple(branch.giving(compare("==", item, branch.element)) for branch in container.branches)
+    if any(branch.generators or branch.conditions for branch in container.branches):
+        return Aggregate("any", Collection(tests), BOOL)
+    return Op("or", (Const(False, BOOL), *(test.element for test in tests)), BOOL)
+
+
+def _is_count(values: list[Scalar]) -> bool:
+    return any(isinstance(value.type, Quantity) and value.type.flavour == "count" for value in values)
+
+
+def _lacks_unit(left: Type, right: Type) -> bool:
+    return NUMBER in (left, right) and all(isinstance(t, Quantity) and t != SHARE for t in (left, right))

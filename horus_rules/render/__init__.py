@@ -1,0 +1,1 @@
+"""Shows reports and answers, and decides nothing."""

@@ -1,0 +1,25 @@
+"""Shortens the names of kernels and frames to what tells them apart."""
+
+import re
+
+from horus_rules.render.terminal import inert
+
+_NOISE = re.compile(
+    r"^(void |std::enable_if<.*?>::type )|\(anonymous namespace\)::|<unnamed>::|at::native::|at_cuda_detail::"
+)
+_WRAPPER = re.compile(r"^cutlass::(?:Kernel\d?|device_kernel)<")
+_FRAME = re.compile(r"(?:.*/)?((?:[^/]+/)[^/]+\.py\(\d+\): .*)")
+
+
+def short_name(name: str, width: int = 48) -> str:
+    if frame := _FRAME.fullmatch(name):
+        return _clipped(frame[1], 2 * width)
+    name = _NOISE.sub("", name)
+    if not name.startswith(("Memcpy", "Memset", "<", "(")):
+        name = re.split(r"[<(>]", _WRAPPER.sub("", name))[0] or name
+    return _clipped(name, width)
+
+
+def _clipped(name: str, width: int) -> str:
+    name = inert(name)
+    return name if len(name) <= width else name[: width - 3] + "..."

@@ -1,0 +1,124 @@
+"""The top of the text report: what was read, and where the time went."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from horus_rules.diagnose.report import Device, Report, StepCounts
+from horus_rules.render import ledger
+from horus_rules.render.layout import heading, labelled
+from horus_rules.render.names import short_name
+from horus_rules.render.terminal import inert
+from horus_rules.units import counted, format_duration, format_share, format_value
+
+ENGINE_NAMES = {"vllm": "vLLM", "sglang": "SGLang"}
+_BARS = 8
+_STEP_FIGURES = {
+    "step_time": "median",
+    "busy_share": "busy",
+    "matmul_share": "matrix multiplies",
+    "replay_share": "in opaque replays",
+}
+
+
+def overview(report: Report, console: Console, verbose: bool) -> Iterator[RenderableType]:
+    yield _title(report)
+    if rows := list(_facts(report)):
+        yield labelled(rows)
+    if not report.devices:
+        return
+    several = len(report.devices) > 1
+    yield heading("Where the time went", "mean of the ranks below the bars" if several else "")
+    yield _bars(report.devices, console, verbose)
+    groups = Table.grid(padding=(0, 2))
+    groups.add_column(no_wrap=True), groups.add_column(justify="right", no_wrap=True)
+    for row in ledger.legend(report.devices, console.options.ascii_only):
+        groups.add_row(*row)
+    yield groups
+    if top := _top_kernels(report.devices):
+        yield labelled([("Top kernels", top)])
+
+
+def _title(report: Report) -> Text:
+    names = [Path(each.path).name for each in report.inputs]
+    cards = Counter(device.name or "unnamed GPU" for device in report.devices)
+    parts = [
+        names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else ""),
+        ENGINE_NAMES.get(report.run.engine or "", ""),
+        ", ".join(f"{count} x {name}" for name, count in cards.items()),
+    ]
+    title = Text(inert("  |  ".join(filter(None, parts))), "bold")
+    return title.append("  |  SYNTHETIC", "bold yellow") if report.run.synthetic else title
+
+
+def _facts(report: Report) -> Iterator[tuple[str, str]]:
+    if report.devices:
+        device = report.devices[0]
+        focus, trace = device.focus, device.trace
+        whose = f"rank {device.rank}: " if len(report.devices) > 1 else ""
+        yield "Focus", f"{whose}{_busy(focus.window_ns, focus.busy_ns)}: {focus.reason}"
+        whole = f"{whose}{_busy(trace.window_ns, trace.busy_ns)}, {counted(trace.kernel_count, 'kernel')}"
+        if trace.kernel_time_ns > 1.1 * trace.busy_ns:
+            whole += f", whose durations add to {format_duration(trace.kernel_time_ns)} because they overlap"
+        yield "Whole trace", whole
+        yield from _steps(device.steps, report)
+    elif report.hosts:
+        host = report.hosts[0]
+        yield (
+            "Focus",
+            f"{format_duration(host.window_ns)} on the host, in {inert(host.name or 'one process')}",
+        )
+        yield from _steps(host.steps, report)
+    figures = {name: format_value(metric.value, metric.unit) for name, metric in report.metrics.items()}
+    if {"collective_time", "collective_transfer"} <= figures.keys():
+        yield (
+            "Collectives",
+            f"{figures['collective_time']} a rank, of which {figures['collective_transfer']} is transfer and the rest waiting",
+        )
+
+
+def _busy(window: int, busy: int) -> str:
+    return f"{format_duration(window)}, {format_share(busy / max(window, 1))} busy"
+
+
+def _steps(counts: StepCounts, report: Report) -> Iterator[tuple[str, str]]:
+    for phase, count in counts.model_dump().items():
+        metrics = ((report.metrics.get(f"{phase}_{name}"), words) for name, words in _STEP_FIGURES.items())
+        figures = [f"{format_value(m.value, m.unit)} {words}" for m, words in metrics if m and m.value]
+        if count:
+            yield phase.capitalize(), ", ".join([counted(count, "step"), *figures])
+
+
+def _bars(devices: list[Device], console: Console, verbose: bool) -> Table:
+    def busy(device: Device) -> float:
+        return device.focus.busy_ns / max(device.focus.window_ns, 1)
+
+    shown, by_busy = devices, sorted(devices, key=busy)
+    if len(devices) > _BARS and not verbose:
+        shown = sorted(by_busy[: _BARS // 2] + by_busy[-_BARS // 2 :], key=lambda device: device.rank)
+    bars = Table.grid(padding=(0, 1))
+    width = max(console.width - 21 - len(str(devices[-1].rank)), 10)
+    for device in shown:
+        bars.add_row(
+            f"rank {device.rank}",
+            ledger.bar(device, width, console.options.ascii_only),
+            f"{format_share(busy(device))} busy",
+        )
+    if len(shown) < len(devices):
+        bars.add_row(
+            "", Text(f"The least and most busy of {len(devices)} ranks; --verbose shows all.", "dim")
+        )
+    return bars
+
+
+def _top_kernels(devices: list[Device]) -> str:
+    device = devices[0]
+    top = [
+        f"{short_name(k.name, 40)} {format_share(k.time_ns / device.focus.window_ns)}"
+        for k in device.top_kernels[:3]
+    ]
+    return ", ".join(top) + (f" (rank {device.rank})" if top and len(devices) > 1 else "")

@@ -1,0 +1,10 @@
+"""Where the built-in rules and the grammar lie: inside the package when installed, beside it in a checkout."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).parent
+_ROOT = PACKAGE if (PACKAGE / "rules").is_dir() else PACKAGE.parent
+
+RULES = _ROOT / "rules"
+LIBRARY = RULES / "lib"
+GRAMMAR = _ROOT / "grammar" / "horus.lark"
