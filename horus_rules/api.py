@@ -41,8 +41,10 @@ def check(
     from horus_rules.diagnose.pipeline import analyse, load_program
 
     program = load_program(rule_files)
-    analysis = analyse(files, graph_key, program, chosen, lambda stage, done: tell(stage, done * _LOADING))
-    fresh = diagnose(analysis, lambda done: tell("Running rules", _LOADING + done * (1 - _LOADING)))
+    with analyse(
+        files, graph_key, program, chosen, lambda stage, done: tell(stage, done * _LOADING)
+    ) as analysis:
+        fresh = diagnose(analysis, lambda done: tell("Running rules", _LOADING + done * (1 - _LOADING)))
     cache.store(name, lambda file: file.write(cache.sealed(fresh.model_dump_json().encode())))
     return fresh
 
@@ -54,13 +56,14 @@ def query(
     rules: PathLike | Iterable[PathLike] = (),
     progress: Progress | None = None,
 ) -> Answer:
-    """Evaluates one expression of the rule language. `rules` add their metrics; the rest is as for `check`."""
+    """Evaluates one expression of the rule language. Arguments are as for `check`; `rules` add metrics."""
     from horus_rules.diagnose.pipeline import analyse, load_program
     from horus_rules.diagnose.query import answer_query
 
     chosen, program = Window.parse(window), load_program(_rule_files(rules))
     value, files = program.check_query(expression), list_inputs(map(Path, inputs))
-    return answer_query(value, analyse(files, _key(files), program, chosen, progress or _ignore))
+    with analyse(files, _key(files), program, chosen, progress or _ignore) as analysis:
+        return answer_query(value, analysis)
 
 
 def _key(files: list[InputFile]) -> str:

@@ -1,4 +1,4 @@
-"""Where the built-in rules and the grammar lie: inside the package when installed, beside it in a checkout."""
+"""The built-in rules and the grammar: inside the package when installed, beside it in a checkout."""
 
 from pathlib import Path
 

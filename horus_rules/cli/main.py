@@ -1,7 +1,9 @@
 """`horus-rules`. Results go to standard output; progress and errors go to standard error."""
 
+import gc
 import json
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -16,7 +18,7 @@ from horus_rules.errors import HorusError
 from horus_rules.render.terminal import console, inert
 from horus_rules.units import format_share, parse_share
 
-ABOVE_LIMIT, BAD_INPUT = 1, 2
+ABOVE_LIMIT, BAD_INPUT, OUR_BUG = 1, 2, 70
 
 
 class Format(StrEnum):
@@ -37,7 +39,7 @@ WindowOption = Annotated[
     str,
     typer.Option(
         metavar="auto|all|START:END",
-        help="What to judge: the serving part, everything, or a range such as 1.5s:2s from the first GPU activity.",
+        help="The serving part, everything, or a range such as 1.5s:2s from the first GPU activity.",
     ),
 ]
 Rules = Annotated[
@@ -148,4 +150,11 @@ def _reporting_errors() -> Iterator[None]:
 
 
 def main() -> None:
-    app(prog_name="horus-rules")
+    gc.set_threshold(100_000)  # the default spends a tenth of a short run looking through fresh imports
+    try:
+        app(prog_name="horus-rules")
+    except Exception:
+        # Python would exit 1, which a CI job reads as a finding above its limit.
+        traceback.print_exc()
+        print("error: this is a bug in horus-rules. Please report it with the lines above.", file=sys.stderr)
+        sys.exit(OUR_BUG)

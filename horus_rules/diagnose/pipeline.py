@@ -1,11 +1,13 @@
 """From files and rule texts to an analysis, by way of the cache."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from horus_rules import cache
 from horus_rules.diagnose.analysis import Analysis
-from horus_rules.graph.focus import apply_window
+from horus_rules.graph.focus import with_window
 from horus_rules.graph.model import Graph
 from horus_rules.graph.window import Window
 from horus_rules.ingest.inputs import InputFile
@@ -18,18 +20,19 @@ from horus_rules.resources import LIBRARY, RULES
 def load_program(own_files: Sequence[Path]) -> Program:
     built_in = sorted(RULES.rglob("*.horus"))
     return compile_program(
-        library=[Source.read(path) for path in built_in if path.parent == LIBRARY],
-        built_in=[Source.read(path) for path in built_in if path.parent != LIBRARY],
-        own=[Source.read(path) for path in own_files],
+        library=tuple(Source.read(path) for path in built_in if path.parent == LIBRARY),
+        built_in=tuple(Source.read(path) for path in built_in if path.parent != LIBRARY),
+        own=tuple(Source.read(path) for path in own_files),
     )
 
 
+@contextmanager
 def analyse(
     files: Sequence[InputFile], key: str, program: Program, window: Window, progress: Progress
-) -> Analysis:
-    graph = cache.load(f"{key}.graph", Graph.read)
-    if graph is None:
-        graph = load(files, progress)
-        cache.store(f"{key}.graph", graph.write)
-    apply_window(graph, window)
-    return Analysis(graph, program)
+) -> Iterator[Analysis]:
+    with ThreadPoolExecutor(1) as background:
+        graph = cache.load(f"{key}.graph", Graph.read)
+        if graph is None:
+            graph = load(files, progress)
+            background.submit(cache.store, f"{key}.graph", graph.write)
+        yield Analysis(with_window(graph, window), program)

@@ -52,6 +52,14 @@ class KernelTotal(_Model):
     time_ns: int
 
 
+class Collectives(_Model):
+    """Over the whole file."""
+
+    count: int
+    time_ns: int
+    transfer_ns: int | None  # None unless most were found on another rank too
+
+
 class Device(_Model):
     rank: int
     name: str | None
@@ -60,6 +68,7 @@ class Device(_Model):
     ledger_ns: dict[str, int]
     steps: StepCounts
     top_kernels: list[KernelTotal]
+    collectives: Collectives
 
 
 class Host(_Model):
@@ -136,6 +145,7 @@ class Cleared(_Model):
     rule: str
     area: str
     message: str
+    bound: float | None = None  # the largest device's
     applies: bool = True
 
 

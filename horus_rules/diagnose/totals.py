@@ -5,7 +5,7 @@ import numpy as np
 from horus_rules.diagnose import report
 from horus_rules.graph import ledger
 from horus_rules.graph.model import Graph
-from horus_rules.graph.table import MISSING, Array, count_by, reduce_by
+from horus_rules.graph.table import MISSING, Array, Table, count_by, reduce_by
 from horus_rules.graph.vocabulary import FAMILIES, Phase
 
 _TOP_KERNELS = 5
@@ -25,7 +25,7 @@ def hosts(graph: Graph) -> list[report.Host]:
             window_ns=table.window[host],
             steps=_step_counts(steps.phase[steps.host == host]),
         )
-        for host in np.unique(steps.host[steps.device == MISSING])
+        for host in np.unique(steps.host[steps.device == MISSING]).tolist()
     ]
 
 
@@ -53,6 +53,7 @@ def _device(graph: Graph, device: int) -> report.Device:
         ),
         ledger_ns=ledger.buckets(graph, device),
         steps=_step_counts(steps.phase[steps.device == device]),
+        collectives=_collectives(kernels.only("duration", "wait")[kernels.family == FAMILIES.index("comm")]),
         top_kernels=[
             report.KernelTotal(
                 name=graph.texts[name],
@@ -64,6 +65,12 @@ def _device(graph: Graph, device: int) -> report.Device:
             if time[name]
         ],
     )
+
+
+def _collectives(sent: Table) -> report.Collectives:
+    matched, time = sent.wait != MISSING, sent.duration.sum()
+    transfer = time - sent.wait[matched].sum() if 2 * matched.sum() > len(sent) else None
+    return report.Collectives(count=len(sent), time_ns=time, transfer_ns=transfer)
 
 
 def _step_counts(phases: Array) -> report.StepCounts:

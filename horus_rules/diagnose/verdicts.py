@@ -27,7 +27,12 @@ def answer(rule: Rule, analysis: Analysis) -> report.Finding | report.Cleared | 
 
     columns = [rule.subject.element, rule.when or ir.Const(False, BOOL), rule.bound]
     outcomes = [
-        _Outcome(row_id, bool(fires), bound, analysis.lacking(kind, row_id))
+        _Outcome(
+            row_id,
+            bool(fires),
+            None if bound is None else min(max(bound, 0.0), 1.0),
+            analysis.lacking(kind, row_id),
+        )
         for row_id, fires, bound in analysis.evaluator.rows(rule.subject, columns)
     ]
     outcomes.sort(key=lambda outcome: -(outcome.bound or 0))
@@ -41,7 +46,12 @@ def answer(rule: Rule, analysis: Analysis) -> report.Finding | report.Cleared | 
         )
     # The device that came nearest to firing speaks for all.
     message = _say(rule.otherwise, _subject(rule, outcomes[0], analysis))
-    return report.Cleared(rule=rule.name, area=rule.area, message=message or "Its condition does not hold.")
+    return report.Cleared(
+        rule=rule.name,
+        area=rule.area,
+        message=message or "Its condition does not hold.",
+        bound=outcomes[0].bound,
+    )
 
 
 def _need(rule: Rule, unmet: frozenset[str], analysis: Analysis) -> report.Need:
@@ -64,7 +74,7 @@ def _finding(rule: Rule, fired: list[_Outcome], analysis: Analysis) -> report.Fi
             "area": rule.area,
             "title": rule.title,
             "message": _say(rule.say, subject) or rule.title,
-            "bound": None if worst.bound is None else min(max(worst.bound, 0.0), 1.0),
+            "bound": worst.bound,
             "basis": basis,
             "confidence": confidence or ("high" if basis == "measured" else "medium"),
             "ranks": _ranks(rule, [outcome.row_id for outcome in fired], analysis),

@@ -12,8 +12,9 @@ from horus_rules.graph.window import Window
 from horus_rules.units import format_duration
 
 
-def apply_window(graph: Graph, window: Window) -> None:
-    """Adds the columns that depend on the window, the ledger's among them."""
+def with_window(whole: Graph, window: Window) -> Graph:
+    """A view of the graph with the columns that depend on the window, the ledger's among them."""
+    graph = Graph({name: table[:] for name, table in whole.tables.items()}, [*whole.texts], whole.notes)
     devices, hosts = graph["devices"], graph["hosts"]
     _choose(graph, devices, window)
     _choose(graph, hosts, window)
@@ -36,6 +37,7 @@ def apply_window(graph: Graph, window: Window) -> None:
         python_stacks=np.array([notes.python_stacks]),
         graph_capture_only=np.array([notes.graph_capture_only]),
     )
+    return graph
 
 
 def _serving(graph: Graph) -> Table:

@@ -1,6 +1,7 @@
 """Opens input files, plain or gzipped, and tells their kind from their content."""
 
 import codecs
+import gzip
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -42,7 +43,7 @@ def open_content(path: Path, advance: Advance = lambda _: None) -> Iterator[Cont
             yield Content(raw, advance)
     except EOFError:
         raise InputError(path, "the gzip stream is cut short", COPY_AGAIN) from None
-    except (igzip.BadGzipFile, isal_zlib.error) as error:
+    except (gzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
         raise InputError(path, f"the gzip stream is damaged ({error})", COPY_AGAIN) from None
     except OSError as error:
         next_step = "Check its permissions, and that the temporary folder (TMPDIR) has room."

@@ -9,8 +9,8 @@ from horus_rules.units import counted, format_duration, format_share
 
 _HOW_TO_CAPTURE = (
     "vLLM and SGLang run the model in child processes: use `nsys profile --trace=cuda,nvtx "
-    "--trace-fork-before-exec=true --cuda-graph-trace=node`, or the engine's /start_profile, and send requests "
-    "while it records."
+    "--trace-fork-before-exec=true --cuda-graph-trace=node`, or the engine's /start_profile, and send "
+    "requests while it records."
 )
 
 
@@ -20,12 +20,12 @@ def oddities_of_file(graph: Graph) -> list[str]:
     follows = np.flatnonzero(kernels.previous != MISSING)
     if overlapping := int((kernels.start[follows] < kernels.end[kernels.previous[follows]]).sum()):
         found.append(
-            f"{counted(overlapping, 'kernel')} ({format_share(overlapping / len(kernels))}) overlap the one before "
-            "on their stream; shared time counts once."
+            f"{counted(overlapping, 'kernel')} ({format_share(overlapping / len(kernels))}) began before the "
+            "one ahead on the stream had ended; shared time counts once."
         )
     if len(cut := gaps.duration[gaps.cause == Cause.CUT]):
         found.append(
-            f"{counted(len(cut), 'gap')} of {format_duration(cut.sum())} in all, with work queued but none "
+            f"{counted(len(cut), 'gap')} ({format_duration(cut.sum())}) with work queued but none "
             "recorded: probably a cut in the trace, or another process on the GPU. Not counted as a loss."
         )
     return found
@@ -45,19 +45,19 @@ def oddities_of_run(graph: Graph, diagnostics: list[str]) -> list[str]:
         )
     elif notes.graph_capture_only:
         found.append(
-            "This is a trace of graph capture, not of serving, so nothing was judged. Check the trace that the "
-            "server wrote while it handled requests."
+            "This is a trace of graph capture, not of serving, so nothing was judged. Check the trace that "
+            "the server wrote while it handled requests."
         )
     elif not np.isin(graph["steps"].phase, SERVING_PHASES).any():
         found.append("No prefill or decode steps were found: this may not be a trace of serving.")
     if notes.python_stacks and not notes.graph_capture_only:
         found.append(
-            "The profiler recorded Python stacks, which inflates host gaps; findings on them have low confidence. "
-            "Capture with stacks off to be sure."
+            "The profiler recorded Python stacks, which inflates host gaps; findings on them have low "
+            "confidence. Capture with stacks off to be sure."
         )
     if len(devices) and devices.first.max() > devices.last.min():
         found.append(
-            "Some devices were recorded at different times, yet all are read as ranks of one run. If these are "
-            "separate runs, check each by itself."
+            "Some devices were recorded at different times, yet all are read as ranks of one run. If these "
+            "are separate runs, check each by itself."
         )
     return found

@@ -16,11 +16,13 @@ class Aggregation:
 
     def select(self, rows: str, keys: list[str]) -> str:
         grouping = f" GROUP BY {', '.join(keys)}" if keys else ""
-        return f"SELECT {', '.join([*keys, f'{self.result} AS value'])} FROM ({self.prepare(rows, keys)}){grouping}"
+        columns = ", ".join([*keys, f"{self.result} AS value"])
+        return f"SELECT {columns} FROM ({self.prepare(rows, keys)}){grouping}"
 
 
 def _with_reach(rows: str, keys: list[str]) -> str:
-    earlier = f"PARTITION BY {', '.join([*keys, 'lane'])} ORDER BY focus_start ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
+    in_order = f"PARTITION BY {', '.join([*keys, 'lane'])} ORDER BY focus_start"
+    earlier = f"{in_order} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
     return f"SELECT *, max(focus_end) OVER ({earlier}) AS reach FROM ({rows})"
 
 

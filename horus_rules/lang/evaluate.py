@@ -36,7 +36,7 @@ class Evaluator:
         return [row[0] for b in collection.branches for row in self.rows(within(subject, b), [b.element])]
 
     def totals(self, events: Branch, label: str, most: int) -> list[tuple[int, int, int]]:
-        """Groups events by a column. For each group, most time first: count, time in focus, its longest's id."""
+        """Groups events by a column, most time first: count, time in focus, and the longest one's id."""
         plan = Plan()
         select = Select(plan)
         select.enter(events)
@@ -44,7 +44,8 @@ class Evaluator:
         rows = select.sql(
             [select.column(events.element, name) for name in columns], distinct=not has_no_repeats(events)
         )
-        figures = "count(*), sum(focus_end - focus_start) AS time, arg_max(id, (duration::HUGEINT << 32) - id) AS longest"
+        longest = "arg_max(id, (duration::HUGEINT << 32) - id)"  # ties go to the first
+        figures = f"count(*), sum(focus_end - focus_start) AS time, {longest} AS longest"
         return self._run(
             plan,
             f'SELECT {figures} FROM ({rows}) GROUP BY "{label}" ORDER BY time DESC, longest LIMIT {most}',

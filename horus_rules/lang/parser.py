@@ -34,6 +34,7 @@ def _parser() -> Lark:
     return Lark(grammar, parser="lalr", start=["file", "query"], propagate_positions=True)
 
 
+@functools.lru_cache(maxsize=256)
 def parse_file(source: Source) -> list[Syntax]:
     return subtrees(_parse(source, source.text, "file"))
 

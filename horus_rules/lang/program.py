@@ -1,8 +1,8 @@
 """Checks a set of rule files as a whole, before any trace is read."""
 
 from collections import ChainMap
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from horus_rules.errors import did_you_mean
 from horus_rules.lang import ir
@@ -37,7 +37,10 @@ class Program:
         return check(parse_expression(source), Scope(source, ChainMap(self.shared)), uniform)
 
 
-def compile_program(library: Sequence[Source], built_in: Sequence[Source], own: Sequence[Source]) -> Program:
+@lru_cache(maxsize=4)
+def compile_program(
+    library: tuple[Source, ...], built_in: tuple[Source, ...], own: tuple[Source, ...]
+) -> Program:
     """The library's names, and every metric, are seen everywhere. A file's own names come first within it.
 
     Nothing that a user declares changes what a built-in rule means.

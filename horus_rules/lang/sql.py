@@ -210,7 +210,7 @@ class Select:
         )
 
     def _grouped(self, over: Collection, columns: tuple[str, ...]) -> tuple[str, list[str]]:
-        """SQL for the collection's rows under each value of its anchors, and the SQL of those anchors here."""
+        """SQL for the collection's rows under each value of its anchors, and for those anchors here."""
         anchors = list(dict.fromkeys(_anchors(over, _bound_in(over))))
         keys = [self.value(anchor) for anchor in anchors]
         key_names = [f"k{index}" for index in range(len(keys))]

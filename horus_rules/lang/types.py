@@ -83,7 +83,8 @@ NAMED_TYPES: dict[str, Type] = {
     "Share": SHARE,
     "Bool": BOOL,
     "Text": TEXT,
-} | {node.name: Entity(table) for table, node in NODES.items()}
+    **{node.name: Entity(table) for table, node in NODES.items()},
+}
 
 
 def type_of(member: Field) -> Type:

@@ -1,4 +1,4 @@
-"""Draws a device's ledger as a bar. Each group has a glyph as well as a colour, so it reads without colour."""
+"""Draws a device's ledger as a bar. Each group has a glyph of its own, to read without colour."""
 
 from dataclasses import dataclass
 from itertools import accumulate

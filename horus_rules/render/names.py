@@ -22,4 +22,5 @@ def short_name(name: str, width: int = 48) -> str:
 
 def _clipped(name: str, width: int) -> str:
     name = inert(name)
-    return name if len(name) <= width else name[: width - 3] + "..."
+    # Generated kernels differ in their tails.
+    return name if len(name) <= width else f"{name[: width * 2 // 3 - 3]}...{name[-(width // 3) :]}"

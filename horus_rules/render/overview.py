@@ -1,14 +1,14 @@
 """The top of the text report: what was read, and where the time went."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from horus_rules.diagnose.report import Device, Report, StepCounts
+from horus_rules.diagnose.report import Device, Focus, Report, StepCounts, TraceTotals
 from horus_rules.render import ledger
 from horus_rules.render.layout import heading, labelled
 from horus_rules.render.names import short_name
@@ -32,10 +32,11 @@ def overview(report: Report, console: Console, verbose: bool) -> Iterator[Render
     if not report.devices:
         return
     several = len(report.devices) > 1
-    yield heading("Where the time went", "mean of the ranks below the bars" if several else "")
+    yield heading("Where the time went", "The shares are means over the ranks." if several else "")
     yield _bars(report.devices, console, verbose)
     groups = Table.grid(padding=(0, 2))
-    groups.add_column(no_wrap=True), groups.add_column(justify="right", no_wrap=True)
+    groups.add_column(no_wrap=True)
+    groups.add_column(justify="right", no_wrap=True)
     for row in ledger.legend(report.devices, console.options.ascii_only):
         groups.add_row(*row)
     yield groups
@@ -56,33 +57,44 @@ def _title(report: Report) -> Text:
 
 
 def _facts(report: Report) -> Iterator[tuple[str, str]]:
-    if report.devices:
-        device = report.devices[0]
-        focus, trace = device.focus, device.trace
-        whose = f"rank {device.rank}: " if len(report.devices) > 1 else ""
-        yield "Focus", f"{whose}{_busy(focus.window_ns, focus.busy_ns)}: {focus.reason}"
-        whole = f"{whose}{_busy(trace.window_ns, trace.busy_ns)}, {counted(trace.kernel_count, 'kernel')}"
-        if trace.kernel_time_ns > 1.1 * trace.busy_ns:
-            whole += f", whose durations add to {format_duration(trace.kernel_time_ns)} because they overlap"
+    if devices := report.devices:
+        whose = f" (rank {devices[0].rank})" if len({d.focus.reason for d in devices}) > 1 else ""
+        yield "Focus", f"{_extent(devices, lambda d: d.focus)}: {devices[0].focus.reason}{whose}"
+        kernels = _spread([device.trace.kernel_count for device in devices], "{:,}".format)
+        whole = f"{_extent(devices, lambda d: d.trace)}, {kernels} kernels" + " a rank" * (len(devices) > 1)
+        if any(device.trace.kernel_time_ns > 1.1 * device.trace.busy_ns for device in devices):
+            added = _spread([device.trace.kernel_time_ns for device in devices], format_duration)
+            whole += f", whose durations add to {added} because they overlap"
         yield "Whole trace", whole
-        yield from _steps(device.steps, report)
+        yield from _steps(devices[0].steps, report)
     elif report.hosts:
         host = report.hosts[0]
-        yield (
-            "Focus",
-            f"{format_duration(host.window_ns)} on the host, in {inert(host.name or 'one process')}",
-        )
+        yield "Focus", f"{format_duration(host.window_ns)} on the host, in {host.name or 'one process'}"
         yield from _steps(host.steps, report)
-    figures = {name: format_value(metric.value, metric.unit) for name, metric in report.metrics.items()}
-    if {"collective_time", "collective_transfer"} <= figures.keys():
+    if (first_use := report.metrics.get("first_use_share")) and float(first_use.value) >= 0.005:
+        share = format_value(first_use.value, first_use.unit)
+        yield "First use", f"{share} of the focus is kernels loading in the first steps, which is paid once"
+    if transfers := [d.collectives.transfer_ns for d in devices if d.collectives.transfer_ns is not None]:
+        times = [device.collectives.time_ns for device in devices]
+        by_rank = (
+            ", ".join(map(format_duration, times)) if len(times) <= _BARS else _spread(times, format_duration)
+        )
+        transfer = _spread(transfers, format_duration)
         yield (
             "Collectives",
-            f"{figures['collective_time']} a rank, of which {figures['collective_transfer']} is transfer and the rest waiting",
+            f"{by_rank} by rank in the whole trace; {transfer} is transfer, and the rest waiting",
         )
 
 
-def _busy(window: int, busy: int) -> str:
-    return f"{format_duration(window)}, {format_share(busy / max(window, 1))} busy"
+def _extent(devices: list[Device], part: Callable[[Device], Focus | TraceTotals]) -> str:
+    busy = {device.rank: part(device).busy_ns / max(part(device).window_ns, 1) for device in devices}
+    least, most = format_share(min(busy.values())), format_share(max(busy.values()))
+    shares = most if least == most else f"{least} (rank {min(busy, key=lambda rank: busy[rank])}) to {most}"
+    return f"{_spread([part(device).window_ns for device in devices], format_duration)}, {shares} busy"
+
+
+def _spread(values: list[int], show: Callable[[int], str]) -> str:
+    return " to ".join(dict.fromkeys((show(min(values)), show(max(values)))))
 
 
 def _steps(counts: StepCounts, report: Report) -> Iterator[tuple[str, str]]:
@@ -118,7 +130,7 @@ def _bars(devices: list[Device], console: Console, verbose: bool) -> Table:
 def _top_kernels(devices: list[Device]) -> str:
     device = devices[0]
     top = [
-        f"{short_name(k.name, 40)} {format_share(k.time_ns / device.focus.window_ns)}"
+        f"{short_name(k.name)} {format_share(k.time_ns / device.focus.window_ns)}"
         for k in device.top_kernels[:3]
     ]
     return ", ".join(top) + (f" (rank {device.rank})" if top and len(devices) > 1 else "")

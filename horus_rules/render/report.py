@@ -1,5 +1,6 @@
 """The text report: a screen or two by default, and everything with `--verbose`."""
 
+import re
 from collections.abc import Iterator
 
 from rich.console import Console, RenderableType
@@ -30,7 +31,10 @@ def _sections(report: Report, verbose: bool) -> Iterator[RenderableType]:
         yield from _findings(report, verbose)
     if cleared:
         yield heading("Not a lever")
-        yield labelled(((each.rule, each.message) for each in cleared), "green")
+        if explained := [each for each in cleared if verbose or each.bound]:
+            yield labelled(((each.rule, each.message) for each in explained), "green")
+        if absent := [each.rule for each in cleared if each not in explained]:
+            yield Text.assemble(("No sign of: ", "green"), f"{', '.join(absent)}.")
     if report.needs and (judged or verbose):
         yield heading("Missing evidence")
         yield labelled(_needs(report), "yellow")
@@ -41,16 +45,23 @@ def _sections(report: Report, verbose: bool) -> Iterator[RenderableType]:
             for name, m in report.metrics.items()
         )
     if report.warnings:
-        shown = (
-            report.warnings
-            if verbose or len(report.warnings) <= _WARNINGS + 1
-            else report.warnings[:_WARNINGS]
-        )
-        more = [f"{len(report.warnings) - len(shown)} more; --verbose shows them."] * (
-            shown != report.warnings
-        )
         yield heading("Warnings")
-        yield labelled((("!", warning) for warning in (*shown, *more)), "yellow")
+        yield labelled(
+            (("!", line) for line in (report.warnings if verbose else _briefly(report.warnings))), "yellow"
+        )
+
+
+def _briefly(warnings: list[str]) -> list[str]:
+    """Each rank's file tends to have the same warnings, with other figures."""
+    alike: dict[str, list[str]] = {}
+    for warning in warnings:
+        alike.setdefault(re.sub(r"^\S+: |[\d.,]+", "", warning), []).append(warning)
+    lines = [
+        first + f" Likewise in {counted(len(rest), 'more file')}." * bool(rest)
+        for first, *rest in alike.values()
+    ]
+    hidden = len(lines) - _WARNINGS
+    return [*lines[:_WARNINGS], f"{hidden} more; --verbose shows them."] if hidden > 1 else lines
 
 
 def _findings(report: Report, verbose: bool) -> Iterator[RenderableType]:

@@ -14,13 +14,11 @@ from horus_rules.ingest.derive.nesting import enclosing, nest, thread_key
 from horus_rules.ingest.derive.ranges import StepRanges
 from horus_rules.ingest.derive.screening import screen
 from horus_rules.ingest.derive.serving import Period
+from horus_rules.ingest.derive.step_table import assign_host_events, number_steps
 from horus_rules.ingest.derive.timeline import Timeline, device_timeline
 from horus_rules.ingest.trace import Trace, Work
 
 _GAP_COLUMNS = ("start", "end", "cause", "step", "launch", "blocker", "device")
-_STEP_COLUMNS = ("start", "end", "phase", "running", "tokens", "inferred", "busy")
-_HOST_STEP_COLUMNS = ("host_start", "host_duration", "host_gap")
-_WARM_UP_STEPS = 3
 
 
 def assemble(trace: Trace) -> Graph:
@@ -40,13 +38,13 @@ def assemble(trace: Trace) -> Graph:
     ]
     driving = {timeline.host for timeline in timelines}
     on_hosts = {h: host_steps(trace, h, ranges, pauses) for h in range(len(trace.hosts)) if h not in driving}
-    steps = _number_steps(timelines, on_hosts)
+    steps = number_steps(timelines, on_hosts)
     for column, dtype in (("step", np.int32), ("disturbed", bool), ("in_sampler", bool)):
         activities.columns[column] = np.concatenate(
             [np.empty(0, dtype), *(t.work.columns[column] for t in timelines)]
         )
     replays.step = activities.step[replays.first_activity]
-    _assign_host_events(trace, pauses, steps)
+    assign_host_events(trace, pauses, steps)
 
     no_steps = steps[:0]
     tables = {
@@ -73,47 +71,6 @@ def assemble(trace: Trace) -> Graph:
     return Graph({name: _trimmed(name, table) for name, table in tables.items()}, trace.texts.all(), notes)
 
 
-def _number_steps(timelines: list[Timeline], on_hosts: dict[int, Table]) -> Table:
-    """Joins all steps into one table, and makes each timeline's step ids point into it."""
-    owners = [(device, timeline.host, timeline.steps) for device, timeline in enumerate(timelines)]
-    owners += [(MISSING, host, steps) for host, steps in on_hosts.items()]
-    blank = Table(
-        **{
-            name: np.empty(0, bool if name == "inferred" else np.int64)
-            for name in (*_STEP_COLUMNS, *_HOST_STEP_COLUMNS)
-        }
-    )
-    parts, offset = [], 0
-    for device, host, own in [*owners, (MISSING, MISSING, blank)]:
-        steps = own.only(*_STEP_COLUMNS, *_HOST_STEP_COLUMNS)
-        steps.index = index = np.arange(len(steps))
-        steps.device, steps.host = np.full(len(steps), device, np.int32), np.full(len(steps), host, np.int32)
-        steps.previous = np.where(index > 0, offset + index - 1, MISSING)
-        steps.next = np.where(index < len(steps) - 1, offset + index + 1, MISSING)
-        steps.warm = np.ones(len(steps), bool)
-        steps.warm[np.unique(steps.phase[:_WARM_UP_STEPS], return_index=True)[1]] = False
-        if device != MISSING:
-            for events in (timelines[device].work, timelines[device].gaps):
-                events.step[events.step != MISSING] += offset
-        parts.append(steps)
-        offset += len(steps)
-    return concat(parts)
-
-
-def _assign_host_events(trace: Trace, pauses: Table, steps: Table) -> None:
-    for events in (trace.calls, trace.spans, pauses):
-        events.step = missing(len(events))
-        for host, rows in runs(events.host):
-            own = np.flatnonzero(steps.host == host)
-            own = own[steps.device[own] == steps.device[own[:1]]]
-            if len(own):
-                start = events.start[rows]
-                step = follow(own, np.searchsorted(steps.host_start[own], start, side="right") - 1)
-                events.step[rows] = np.where(start < steps.end[own[-1]], step, MISSING)
-    launched = trace.activities.launch != MISSING
-    trace.calls.step[trace.activities.launch[launched]] = trace.activities.step[launched]
-
-
 def _kernels(trace: Trace) -> Table:
     kernels = trace.activities[trace.activities.work == Work.KERNEL]
     kernels.next, kernels.previous = missing(len(kernels)), missing(len(kernels))
@@ -132,7 +89,7 @@ def _kernels(trace: Trace) -> Table:
 def _gaps(trace: Trace, timelines: list[Timeline]) -> Table:
     for device, timeline in enumerate(timelines):
         timeline.gaps.device = np.full(len(timeline.gaps), device, np.int32)
-    blank = Table(**{name: missing(0) for name in _GAP_COLUMNS})
+    blank = Table(**{name: missing(0, np.int64) for name in _GAP_COLUMNS})
     gaps = concat([timeline.gaps.only(*_GAP_COLUMNS) for timeline in timelines] or [blank])
     late = np.flatnonzero((gaps.cause != Cause.QUEUED) & (gaps.launch != MISSING))
     # The middle half, since a gap starts and ends a little outside the work that caused it.

@@ -28,6 +28,7 @@ def find_gaps(work: Table, steps: Table, host: HostView) -> Table:
         & (length < _DISPATCH)
         & ((call_end > gaps.end) | _inside_replay(work)[after])
     )
+    had_the_work |= gaps.end - call_end > np.maximum(length // 2, _LAUNCH)  # for most of a long gap
     late = (call_end > gaps.start) & ~had_the_work
     unknown = (gaps.launch == MISSING) & (work.launched[after] != EARLIEST) & ~_inside_replay(work)[after]
     gaps.cause = np.select(
@@ -73,7 +74,7 @@ def _mark_between_steps(
 
 
 def _unrecorded(gaps: Table, late: Array, work: Table, host: HostView) -> Array:
-    """The gaps in which the GPU had work, or the host waited for it, and yet nothing ran that the trace shows."""
+    """The gaps in which the GPU had work, or the host waited for it, yet the trace shows none."""
     rows = np.flatnonzero(gaps.end - gaps.start >= _LAUNCH)
     start, end = gaps.start[rows], gaps.end[rows]
     syncs = host.own_calls[host.calls.kind[host.own_calls] == CallKind.SYNC]

@@ -1,4 +1,4 @@
-"""Joins GPU work to the call that launched it, by correlation id within one process, and finds the replays."""
+"""Joins GPU work to its launch, by correlation id within one process, and finds the replays."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _CORRELATION_BITS = 44
 
 
 def link_launches(trace: Trace) -> None:
-    """Sets `launch`, and `launched`: when the host issued the work, estimated where the call is not in the file."""
+    """Sets `launch`, and `launched`: when the host issued the work, estimated if the call is absent."""
     activities, calls = trace.activities, trace.calls
     launchers = np.flatnonzero(np.isin(calls.kind, _LAUNCHING) & (calls.correlation > 0))
     if not len(launchers):
@@ -44,7 +44,8 @@ def _key(events: Table) -> Array:
 
 def _latest_before(call_start: Array, first: Array, stop: Array, time: Array) -> Array:
     """Where an id was used more than once, a binary search for the last of its calls to start by `time`."""
-    low, high = np.minimum(first, stop - 1), stop - 1
+    low: Array = np.minimum(first, stop - 1)
+    high = stop - 1
     pending = np.flatnonzero(low < high)
     while len(pending):
         middle = (low[pending] + high[pending] + 1) // 2

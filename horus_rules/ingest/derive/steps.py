@@ -24,7 +24,7 @@ class Division:
 def divide(
     work: Table, ranges: Table, pytorch_ranges: Table, captures: Array, engine_known: bool
 ) -> Division:
-    """Sets `step` on the work, `preparing` up to each step's first model kernel, and `in_sampler` after its last."""
+    """Sets the work's `step`, `preparing` up to the first model kernel, and `in_sampler` after the last."""
     stream = Stream(work)
     if (work.launch == MISSING).all():  # only the overlap in time is left, and that misleads
         ranges, pytorch_ranges = ranges[:0], pytorch_ranges[:0]

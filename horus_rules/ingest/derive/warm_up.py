@@ -13,7 +13,7 @@ _LONGEST_WARM_UP = 9  # SGLang sends itself a request for eight tokens
 
 
 def end_of_graph_capture(stream: Stream, capture_times: Array, landmarks: Array) -> int:
-    """The position after start-up's last graph capture. One with more passes before it than after is not that."""
+    """The position after the last graph capture that has no more passes before it than after."""
     captures = stream.position_at(np.sort(capture_times))
     before = np.searchsorted(landmarks, captures)
     at_start_up = captures[(2 * before <= len(landmarks)) & (captures < len(stream))]

@@ -3,154 +3,132 @@
 import codecs
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from horus_rules.errors import ForeignFileError, InputError
 from horus_rules.ingest.files import COPY_AGAIN, Content
+from horus_rules.ingest.readers.json_repair import repair
 from horus_rules.ingest.trace import Trace
+from horus_rules.ingest.workers import map_in_order
 
 T = TypeVar("T")
 
-CHUNK_BYTES = 2**20  # small enough for a chunk's objects to stay in the processor's cache
+CHUNK_BYTES = 2 * 2**20
 _HEADER_LIMIT = 64 * 2**20
 _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
-_BETWEEN_OBJECTS = re.compile(rb"\}\s*,\s*(?=\{)")
+_LAST_COMMA_BETWEEN_OBJECTS = re.compile(rb'.*\}\s*,(?=\s*\{\s*")', re.DOTALL)
 _ERROR_OFFSET = re.compile(r"\(byte (\d+)\)")
 
-# Kineto writes names without escaping them, and an infinite bandwidth for a copy of no length.
-_NAME = re.compile(rb'("name": ")(.*?)("\s*(?:,\s*"\w+"\s*:|\}))')
-_UNESCAPED = re.compile(rb'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|["\\\x00-\x1f]')
-_NOT_A_NUMBER = re.compile(rb'(?<=":)\s*-?(?:inf(?:inity)?|nan)(?=\s*[,}])', re.IGNORECASE)
+
+@dataclass(frozen=True)
+class _Chunk:
+    text: bytes  # ends with the comma after an event, or with the file
+    is_last: bool
+
+
+@dataclass(frozen=True)
+class _Parsed(Generic[T]):
+    events: T
+    repairs: int
+    tail: bytes | None  # what follows the array, if it ends in this chunk
+
+
+@dataclass(frozen=True)
+class _Failed:
+    offset: int | None  # None where the text merely stops too soon
 
 
 class EventStream:
     def __init__(self, content: Content, trace: Trace) -> None:
         self._content, self._trace = content, trace
-        self._offset = 0
-        self._repairs = 0
-        self.header: dict[str, Any] = {}  # every other top-level key; whole once the events have been read
+        self.header: dict[str, Any] = {}  # the other top-level keys, once the events have been read
 
-    def chunks(self, decode: Callable[[bytes], T]) -> Iterator[T]:
-        """Gives `decode` each run of whole events as a JSON array, and yields what it returns."""
-        head, pending = self._find_events()
-        while True:
-            more = self._content.read(CHUNK_BYTES)
-            pending += more
-            # A cut that falls inside an event reads as truncated JSON, and the next round takes more.
-            for run, rest in _cuts(pending) if more else [(pending, b"")]:
-                try:
-                    decoded = self._decode(decode, run, closing=b"]" if more else b"")
-                except _ArrayEnded as ended:
-                    run = ended.repaired + pending[len(run) :]
-                    yield self._decode(decode, run[: ended.at], closing=b"]")
-                    self._finish(head, run[ended.at + 1 :] + self._content.read())
-                    return
-                except _Truncated:
-                    continue
-                yield decoded
-                if not more:
-                    self._finish(head, b"")
-                    return
-                self._offset += len(pending) - len(rest)
-                pending = rest
-                break
-            if not more:
-                raise self._cut_short()
+    def parse(self, parse: Callable[[bytes], T]) -> Iterator[T]:
+        """Gives `parse` each run of whole events as a JSON array, and yields what it returns."""
+        head, rest = self._find_events()
+        offset, repairs, unfinished = len(head), 0, b""
+        tail: list[bytes] = []
+        for chunk, outcome in map_in_order(partial(_attempt, parse), self._chunks(rest)):
+            if tail:
+                tail.append(chunk.text)
+                continue
+            if unfinished:  # the last cut fell inside an event
+                chunk = _Chunk(unfinished + chunk.text, chunk.is_last)
+                outcome, unfinished = _attempt(parse, chunk), b""
+            if isinstance(outcome, _Parsed):
+                yield outcome.events
+                offset, repairs = offset + len(chunk.text), repairs + outcome.repairs
+                tail += [] if outcome.tail is None else [outcome.tail]
+            elif outcome.offset is None:
+                unfinished = chunk.text
+            else:
+                cause = f"the JSON is damaged near byte {offset + outcome.offset:,}"
+                raise InputError(self._trace.path, cause, COPY_AGAIN)
+        if not tail:
+            raise self._cut_short()
+        self._read_header(b"".join([head, b"]", *tail]))
+        self._trace.warn_count(repairs, "invalid JSON value", "repaired (quotes, bytes or numbers).")
 
     def _find_events(self) -> tuple[bytes, bytes]:
-        """The text before the array of events, and the start of the array's content."""
-        text = self._content.read(CHUNK_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()
+        """The text up to the opening bracket of the events, and what has been read beyond it."""
+        text = self._content.read(max(CHUNK_BYTES, 4096)).removeprefix(codecs.BOM_UTF8).lstrip()
         if text.startswith(b"["):
             if not re.match(rb'\[\s*\{.*?"ph"\s*:', text, re.DOTALL):
                 raise ForeignFileError(self._trace.path, "this is not a profiler trace")
-            return b"", text[1:]
+            return text[:1], text[1:]
         while not (key := _EVENTS_KEY.search(text)):
             more = self._content.read(len(text))
-            if not more and b'"schemaVersion"' in text and not _is_json(text):
+            if not more and b'"schemaVersion"' in text and not text.rstrip().endswith(b"}"):
                 raise self._cut_short()
             if not more or len(text) > _HEADER_LIMIT:
                 raise ForeignFileError(
                     self._trace.path, "this is not a profiler trace: it has no `traceEvents`"
                 )
             text += more
-        self._offset = key.end()
         return text[: key.end()], text[key.end() :]
 
-    def _decode(self, decode: Callable[[bytes], T], run: bytes, closing: bytes) -> T:
-        repairs = 0
-        while True:
-            try:
-                decoded = decode(b"".join((b"[", run, closing)))
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                message = str(error)
+    def _chunks(self, text: bytes) -> Iterator[_Chunk]:
+        while more := self._content.read(CHUNK_BYTES):
+            if cut := _LAST_COMMA_BETWEEN_OBJECTS.match(more):
+                yield _Chunk(text + more[: cut.end()], is_last=False)
+                text = more[cut.end() :]
             else:
-                self._repairs += repairs
-                return decoded
-            offset = int(match[1]) if (match := _ERROR_OFFSET.search(message)) else 0
-            if "truncated" in message:
-                raise _Truncated
-            if "trailing characters" in message:
-                self._repairs += repairs
-                raise _ArrayEnded(run, run.rindex(b"]", 0, offset - 1))
-            if not repairs:
-                run, repairs = _repair(run)
-                if repairs:
-                    continue
-            cause = f"the JSON is damaged near byte {self._offset + offset:,}"
-            raise InputError(self._trace.path, cause, COPY_AGAIN)
+                text += more
+        yield _Chunk(text, is_last=True)
 
-    def _finish(self, head: bytes, tail: bytes) -> None:
-        self._trace.warn_count(self._repairs, "invalid JSON value", "repaired (quotes, bytes or numbers).")
+    def _read_header(self, without_events: bytes) -> None:
         try:
-            rest = msgspec.json.decode(_repair((head or b"[") + b"]" + tail)[0])
+            document = msgspec.json.decode(repair(without_events)[0])
         except (msgspec.DecodeError, RecursionError) as error:
             if "truncated" in str(error):
                 raise self._cut_short() from None
             cause = "the JSON around the events is damaged, or several traces were joined end to end"
             raise InputError(self._trace.path, cause, COPY_AGAIN) from None
-        self.header = rest if isinstance(rest, dict) else {}
+        self.header = document if isinstance(document, dict) else {}
 
     def _cut_short(self) -> InputError:
         return InputError(self._trace.path, "the JSON is cut short", COPY_AGAIN)
 
 
-class _Truncated(Exception):
-    pass
-
-
-class _ArrayEnded(Exception):
-    """Other keys follow the events: the array closes at `repaired[at]`."""
-
-    def __init__(self, repaired: bytes, at: int) -> None:
-        self.repaired, self.at = repaired, at
-
-
-def _cuts(text: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """The last few places that look like the comma between two events."""
-    for reach in (2**12, 2**16, len(text)):
-        for comma in list(_BETWEEN_OBJECTS.finditer(text, max(len(text) - reach, 0)))[:-4:-1]:
-            yield text[: comma.start() + 1], text[comma.end() :]
-
-
-def _repair(text: bytes) -> tuple[bytes, int]:
-    decoded = text.decode(errors="replace")
-    repairs = decoded.count("\ufffd") - text.count("\ufffd".encode())
-
-    def escape(name: re.Match[bytes]) -> bytes:
-        nonlocal repairs
-        escaped = _UNESCAPED.sub(lambda found: found[1] or b"\\u%04x" % ord(found[0]), name[2])
-        repairs += escaped != name[2]
-        return name[1] + escaped + name[3]
-
-    text, numbers = _NOT_A_NUMBER.subn(b"null", _NAME.sub(escape, decoded.encode()))
-    return text, repairs + numbers
-
-
-def _is_json(text: bytes) -> bool:
-    try:
-        msgspec.json.decode(text, type=msgspec.Raw)
-    except msgspec.DecodeError:
-        return False
-    return True
+def _attempt(parse: Callable[[bytes], T], chunk: _Chunk) -> _Parsed[T] | _Failed:
+    array = b"[" + chunk.text if chunk.is_last else b"".join((b"[", memoryview(chunk.text)[:-1], b"]"))
+    tail, repairs = b"" if chunk.is_last else None, 0
+    while True:
+        try:
+            return _Parsed(parse(array), repairs, tail)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            message = str(error)
+        offset = int(found[1]) if (found := _ERROR_OFFSET.search(message)) else 0
+        if "truncated" in message:
+            return _Failed(None)
+        if "trailing characters" in message:
+            end = array.rindex(b"]", 0, offset - 1) + 1
+            array, tail = array[:end], array[end:] if chunk.is_last else array[end:-1] + b","
+            continue
+        if repairs or not (repaired := repair(array))[1]:
+            return _Failed(offset)
+        array, repairs = repaired

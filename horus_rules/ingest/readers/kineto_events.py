@@ -1,7 +1,9 @@
 """Decodes Kineto's events and turns their attributes into columns, in C loops."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -18,7 +20,7 @@ _EXACT_FLOAT_US = 2**43  # beyond this a float of microseconds is coarser than a
 class Args(msgspec.Struct, gc=False, frozen=True):
     # Untyped, since user annotations may put anything under the same keys.
     correlation: Any = MISSING
-    device: Any = None
+    device: Any = MISSING
     stream: Any = MISSING
     grid: Any = None
     block: Any = None
@@ -98,11 +100,13 @@ def integers(events: Sequence[Event], attribute: str) -> Array:
 def triples(events: Sequence[Event], attribute: str) -> Array:
     """A launch's grid or block, as three rows."""
     given = list(values(events, attribute))
-    try:
-        return np.array(given, np.int64).reshape(len(events), 3).T
-    except (TypeError, ValueError, OverflowError):
-        sizes = (size if isinstance(size, list) and len(size) == 3 else [None] * 3 for size in given)
-        return np.array([list(map(_integer, size)) for size in sizes], np.int64).reshape(-1, 3).T
+    with suppress(TypeError, ValueError, OverflowError):
+        if set(map(len, given)) == {3}:
+            return np.fromiter(chain.from_iterable(given), np.int64).reshape(-1, 3).T
+    if not any(given):
+        return np.full((3, len(events)), MISSING)
+    sizes = (size if isinstance(size, list) and len(size) == 3 else [None] * 3 for size in given)
+    return np.array([list(map(_integer, size)) for size in sizes], np.int64).T
 
 
 def _integer(value: object) -> int:

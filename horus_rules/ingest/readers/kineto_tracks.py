@@ -1,21 +1,19 @@
 """Works out which processes, threads and GPUs Kineto's `pid` and `tid` stand for."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from horus_rules.graph.model import Numbering
-from horus_rules.graph.table import MISSING, Array, Table, follow, groups
-from horus_rules.ingest.readers.kineto_events import Event, integers, values
+from horus_rules.graph.table import MISSING, Table, follow, groups
+from horus_rules.ingest.readers.kineto_chunk import TrackId
 from horus_rules.ingest.trace import Device, Host, Trace
 
-_Id = int | str
 _LABELLED = re.compile(r"(.*?)\s*(-?\d{1,18})?", re.DOTALL)
 
 
-def _split(track: _Id) -> tuple[str, int | None]:
+def _split(track: TrackId) -> tuple[str, int | None]:
     """A merged trace puts the rank before each id: `[TP03] 65215`."""
     match = _LABELLED.fullmatch(str(track))
     assert match
@@ -24,39 +22,27 @@ def _split(track: _Id) -> tuple[str, int | None]:
 
 class Tracks:
     def __init__(self) -> None:
-        self._threads: Numbering[tuple[_Id, _Id]] = Numbering()
-        self._gpus: Numbering[tuple[_Id, int]] = Numbering()
-        self._process_names: dict[_Id, str] = {}
-
-    def of_host_events(self, events: Sequence[Event]) -> Array:
-        return self._threads.add_all(values(events, "pid", "tid"))
-
-    def of_gpu_events(self, events: Sequence[Event]) -> Array:
-        return self._gpus.add_all(
-            zip(values(events, "pid"), integers(events, "args.device").tolist(), strict=True)
-        )
-
-    def describe(self, metadata: Event) -> None:
-        if metadata.name == "process_name" and isinstance(metadata.args.name, str):
-            self._process_names[metadata.pid] = metadata.args.name
+        self.threads: Numbering[tuple[TrackId, TrackId]] = Numbering()
+        self.gpus: Numbering[tuple[TrackId, int]] = Numbering()
+        self.process_names: dict[TrackId, str] = {}
 
     def resolve(self, trace: Trace, header: dict[str, Any]) -> None:
         """Fills in the trace's hosts and devices, and each event's `host`, `thread` and `device`."""
         pids = self._resolve_hosts(trace)
         self._resolve_devices(trace, header, pids)
 
-    def _resolve_hosts(self, trace: Trace) -> list[_Id]:
-        threads = self._threads.all()
+    def _resolve_hosts(self, trace: Trace) -> list[TrackId]:
+        threads = self.threads.all()
         pids = list(dict.fromkeys(pid for pid, _ in threads if _split(pid)[1] != -1))
-        trace.hosts = [Host(_split(pid)[1], self._process_names.get(pid)) for pid in pids]
+        trace.hosts = [Host(_split(pid)[1], self.process_names.get(pid)) for pid in pids]
 
-        def host(pid: _Id) -> int:
+        def host(pid: TrackId) -> int:
             if pid in pids:
                 return pids.index(pid)
             # The profiler's overhead is filed under process -1, and belongs to the rank with that label.
             return next((i for i, other in enumerate(pids) if _split(other)[0] == _split(pid)[0]), MISSING)
 
-        def thread(pid: _Id, tid: _Id, track: int) -> int:
+        def thread(pid: TrackId, tid: TrackId, track: int) -> int:
             number = _split(tid)[1]
             return MISSING if pid not in pids else track if number is None else abs(number)
 
@@ -67,7 +53,7 @@ class Tracks:
         trace.calls, trace.spans = (table[table.host != MISSING] for table in (trace.calls, trace.spans))
         return pids
 
-    def _resolve_devices(self, trace: Trace, header: dict[str, Any], pids: list[_Id]) -> None:
+    def _resolve_devices(self, trace: Trace, header: dict[str, Any], pids: list[TrackId]) -> None:
         properties = header.get("deviceProperties")
         cards = (
             [card for card in properties if isinstance(card, dict)] if isinstance(properties, list) else []
@@ -76,13 +62,13 @@ class Tracks:
         only_name = next(iter(names.values())) if len(set(names.values())) == 1 else None
 
         activities, calls = trace.activities, trace.calls
-        gpus: Numbering[tuple[_Id, int | None]] = Numbering()
-        numbered = ((pid, _split(pid)[1] if index == MISSING else index) for pid, index in self._gpus.all())
+        gpus: Numbering[tuple[TrackId, int | None]] = Numbering()
+        numbered = ((pid, _split(pid)[1] if index == MISSING else index) for pid, index in self.gpus.all())
         activities.device = follow(gpus.add_all(numbered), activities.device)
         calls_by_host = {host: calls[rows] for host, rows in groups(calls.host)}
         rows_by_device = dict(groups(activities.device))
         drivers: dict[int, int] = {}
-        for device, (pid, index) in sorted(enumerate(gpus.all()), key=lambda gpu: gpu[1][1] or 0):
+        for device, (pid, _) in sorted(enumerate(gpus.all()), key=lambda gpu: gpu[1][1] or 0):
             label, rows = _split(pid)[0], rows_by_device[device]
             labelled = [host for host in range(len(pids)) if _split(pids[host])[0] == label] or [
                 *range(len(pids))

@@ -4,7 +4,8 @@ import shutil
 import sqlite3
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,12 @@ import numpy as np
 import pyarrow as pa
 
 from horus_rules.errors import ForeignFileError, InputError
-from horus_rules.graph.table import MISSING, Table
+from horus_rules.graph.table import MISSING, Array, Table
 from horus_rules.ingest.files import COPY_AGAIN, Advance, Kind, open_content
+from horus_rules.ingest.workers import cores
 
+_SLICE_ROWS = 65_536
+_MOST_THREADS = 8
 _EXPORT_AGAIN = "Copy it again, or export it again with `nsys export --type sqlite`."
 
 
@@ -25,6 +29,8 @@ class Database:
     def __init__(self, file: Path, connection: sqlite3.Connection) -> None:
         self._uri, self._connection = _read_only(file), connection
         connection.text_factory = lambda raw: raw.decode(errors="replace")
+        self._tracked: set[tuple[str, int]] = set()
+        self._advance: Callable[[], None] = lambda: None
         self._columns: dict[str, set[str]] = {}
         for table, column in connection.execute(
             "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
@@ -40,29 +46,70 @@ class Database:
             return []
         return self._connection.execute(f"SELECT {', '.join(columns)} FROM {table}").fetchall()
 
-    def arrow(self, select: str) -> pa.Table:
-        """Runs on a connection of its own and without the GIL, so that tables load side by side."""
-        with (
-            adbc_driver_sqlite.connect(self._uri) as database,
-            adbc_driver_manager.AdbcConnection(database) as connection,
-            adbc_driver_manager.AdbcStatement(connection) as statement,
-        ):
-            statement.set_options(**{adbc_driver_sqlite.StatementOptions.BATCH_ROWS.value: "65536"})
-            statement.set_sql_query(select)
-            stream, _ = statement.execute_query()
-            return pa.RecordBatchReader.from_stream(stream).read_all()
+    def column(self, table: str, *choices: str) -> str:
+        """The first of these columns that this version has, or NULL."""
+        return next((column for column in choices if self.has(table, column)), "NULL")
+
+    def track(self, tables: Sequence[str], advance: Advance) -> None:
+        """Tells `advance` what share of these tables has been read, as they are."""
+        self._tracked = {
+            (table, first) for table in tables if self.has(table) for first in self._slices(table)
+        }
+        total = max(len(self._tracked), 1)
+        self._advance = lambda: advance(1 - len(self._tracked) / total)
 
     def integers(self, table: str, where: str = "1", **expressions: str) -> Table:
         """Integer columns, with -1 for NULL."""
         if not self.has(table):
             return Table(**{name: np.empty(0, np.int64) for name in expressions})
-        found = self.arrow(f"SELECT {', '.join(expressions.values())} FROM {table} WHERE {where}")
-        columns = (column.cast(pa.int64()).fill_null(MISSING).to_numpy() for column in found.columns)
-        return Table(**dict(zip(expressions, columns, strict=True)))
+        found = self.select(table, list(expressions.values()), where, pa.int64())
+        return Table(
+            **{name: c.fill_null(MISSING).to_numpy() for name, c in zip(expressions, found, strict=True)}
+        )
 
-    def column(self, table: str, *choices: str) -> str:
-        """The first of these columns that this version has, or NULL."""
-        return next((column for column in choices if self.has(table, column)), "NULL")
+    def select(
+        self, table: str, expressions: list[str], where: str, kind: pa.DataType
+    ) -> list[pa.ChunkedArray]:
+        """Reads slices of the table side by side, since the driver runs without the GIL."""
+        slices = self._slices(table)
+        select = f"SELECT {', '.join(expressions)} FROM {table} WHERE {where} AND rowid BETWEEN"
+        parts = []
+        with ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as pool:
+            found = pool.map(
+                self._arrow,
+                (f"{select} {first} AND {min(first + slices.step, slices.stop) - 1}" for first in slices),
+            )
+            for first, part in zip(slices, found, strict=True):
+                parts.append([chunk.cast(kind) for chunk in part.columns] if len(part) else None)
+                self._tracked.discard((table, first))
+                self._advance()
+        return [
+            pa.chunked_array([chunk for part in parts if part for chunk in part[column].chunks], kind)
+            for column in range(len(expressions))
+        ]
+
+    def _slices(self, table: str) -> range:
+        ends = (f"(SELECT coalesce({end}(rowid), 0) FROM {table})" for end in ("min", "max"))
+        first, last = self._connection.execute(f"SELECT {', '.join(ends)}").fetchone()
+        return range(first, last + 1, max(_SLICE_ROWS, (last - first) // 1000))
+
+    def _arrow(self, select: str) -> pa.Table:
+        with (
+            adbc_driver_sqlite.connect(self._uri) as database,
+            adbc_driver_manager.AdbcConnection(database) as connection,
+            adbc_driver_manager.AdbcStatement(connection) as statement,
+        ):
+            # The driver takes its types from the first batch, so a slice is one batch.
+            statement.set_options(**{adbc_driver_sqlite.StatementOptions.BATCH_ROWS.value: str(_SLICE_ROWS)})
+            statement.set_sql_query(select)
+            stream, _ = statement.execute_query()
+            return pa.RecordBatchReader.from_stream(stream).read_all()
+
+
+def factorise(values: Array) -> tuple[list[int], Array]:
+    """The distinct values, and each one's place among them. Hashing beats `np.unique`'s sort here."""
+    encoded = pa.array(values).dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy(zero_copy_only=False, writable=True)
 
 
 @contextmanager
@@ -104,7 +151,7 @@ def _exported(path: Path, report: Path, output: Path) -> Path:
         raise InputError(
             path,
             "reading a .nsys-rep needs `nsys`, which is not on the PATH",
-            "Add it, or run `nsys export --type sqlite` on the report where it is installed and check the .sqlite.",
+            "Add it, or run `nsys export --type sqlite` where it is installed and check the .sqlite.",
         )
     # Under a name of ours, since `nsys` goes by the suffix and would read a leading dash as an option.
     link = output.with_name("report.nsys-rep")
