@@ -1,4 +1,4 @@
-"""Finds where vLLM and SGLang lose throughput. See docs/python.md."""
+"""Finds where vLLM and SGLang lose throughput. See docs/report.md."""
 
 from horus_rules.api import check, query
 from horus_rules.diagnose.report import Answer, Finding, Report

@@ -53,6 +53,11 @@ def format_duration(nanoseconds: float) -> str:
     return _scaled(nanoseconds, {"s": SECOND, "ms": MS, "us": US}, "ns")
 
 
+def format_moment(nanoseconds: int) -> str:
+    """To the microsecond, and as `--window` takes it."""
+    return f"{nanoseconds / MS:.3f}ms"
+
+
 def format_bytes(count: float) -> str:
     return _scaled(count, {unit: BYTES[unit] for unit in ("TiB", "GiB", "MiB", "KiB")}, "B")
 

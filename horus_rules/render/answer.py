@@ -8,7 +8,7 @@ from rich.table import Table
 from horus_rules.diagnose.report import Answer
 from horus_rules.render.names import short_name
 from horus_rules.render.terminal import inert
-from horus_rules.units import format_value
+from horus_rules.units import format_moment, format_value
 
 _ROWS = 40
 # The fields that a table of nodes has room for, and their units.
@@ -37,5 +37,7 @@ def _table(nodes: list[dict[str, Any]]) -> Table:
     table = Table(*columns, box=None, pad_edge=False)
     for node in nodes:
         cells = {name: format_value(node[name], unit) for name, unit in columns.items()}
+        if "start" in cells:
+            cells["start"] = format_moment(node["start"])
         table.add_row(*(short_name(cell) if name == "name" else cell for name, cell in cells.items()))
     return table

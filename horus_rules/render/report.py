@@ -12,7 +12,7 @@ from horus_rules.render.layout import heading, labelled
 from horus_rules.render.names import short_name
 from horus_rules.render.overview import ENGINE_NAMES, overview
 from horus_rules.render.terminal import inert
-from horus_rules.units import counted, format_duration, format_share, format_value
+from horus_rules.units import counted, format_duration, format_moment, format_share, format_value
 
 _FINDINGS, _WARNINGS = 3, 5
 
@@ -109,7 +109,7 @@ def _bound(finding: Finding, report: Report) -> str:
 def _evidence(group: Evidence) -> str:
     name = short_name(group.name or "unnamed")
     what = f"{name} {group.collection}" if group.collection in ("gaps", "steps") else f"x {name}"
-    longest = f"the longest {format_duration(group.longest_ns)} at {group.longest_start_ns / 1e6:,.3f} ms"
+    longest = f"the longest {format_duration(group.longest_ns)} at {format_moment(group.longest_start_ns)}"
     where = f", in {short_name(group.where)}" if group.where else ""
     return f"{group.count:,} {what}, {format_duration(group.time_ns)} in all; {longest}{where}"
 

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: demo test test-engine lint docs benchmark
+
+demo: $(READY)
+	@rm -rf build/demo && mkdir -p build/demo
+	@$(BIN)/python -m fixtures.synthetic build/demo/synthetic.sqlite --format nsight --fault launch_bound --seed 1
+	@echo
+	@$(BIN)/horus-rules check build/demo/synthetic.sqlite
+
+test: $(READY)
+	$(BIN)/pytest
+
+# Installs Nsight Systems, vLLM and SGLang under ~/.cache/horus-engines on first use.
+test-engine: $(READY)
+	$(BIN)/pytest -m engine
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/python -m tools.write_reference
+
+benchmark: $(READY)
+	$(BIN)/python -m benchmarks.check_speed
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@
