@@ -1,0 +1,1 @@
+"""Readers of all that is not a trace: logs, metrics, benchmark results and the like. Each gives `Facts`."""

@@ -1,0 +1,1 @@
+"""Runs real servers: drives a workload against them, and captures what they do."""
