@@ -1,0 +1,102 @@
+"""The one vocabulary of figures. A figure that a file does not state is left out, and is never zero."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from horus_rules.ingest.facts import Figure, Unit
+
+
+@dataclass(frozen=True)
+class FigureKind:
+    unit: Unit
+    definition: str
+    label: str = ""  # what its label names, where the figure has several values
+
+
+FIGURES = {
+    "prompt_tokens": FigureKind("count", "Prompt tokens that the server took in, cached ones included."),
+    "generated_tokens": FigureKind("count", "Tokens that the server generated."),
+    "finished_requests": FigureKind("count", "Requests that the server finished."),
+    "preemptions": FigureKind(
+        "count", "Times that a running request lost its KV cache (SGLang: retractions)."
+    ),
+    "prefix_hit_rate": FigureKind(
+        "share", "The share of tokens looked up in the prefix cache that were found."
+    ),
+    "mean_running": FigureKind("number", "Requests in the batch, averaged over a run with no samples."),
+    "mean_waiting": FigureKind("number", "Requests in the queue, averaged over a run with no samples."),
+    "mean_kv_usage": FigureKind("share", "KV cache usage, averaged over a run with no samples."),
+    "drafts": FigureKind("count", "Speculative drafts verified, one for each request in each step."),
+    "drafted_tokens": FigureKind("count", "Tokens that the drafts proposed."),
+    "accepted_tokens": FigureKind("count", "Drafted tokens that were accepted, without the bonus token."),
+    "acceptance": FigureKind("share", "The share of drafts accepted up to a position.", "position, from 1"),
+    "acceptance_length": FigureKind("number", "Tokens gained for each draft, the bonus token included."),
+    "model_load_time": FigureKind(
+        "ns", "Time to load the weights, a draft model's too, on the slowest rank."
+    ),
+    "compile_time": FigureKind("ns", "Time in torch.compile at start-up, on the slowest rank."),
+    "graph_capture_time": FigureKind("ns", "Time to capture graphs at start-up, on the slowest rank."),
+    "late_compilations": FigureKind("count", "Kernels that the engine reported compiling while it served."),
+    "bus_bandwidth": FigureKind(
+        "bytes/s", "Out-of-place bus bandwidth in nccl-tests, of all-reduce if it was run.", "message bytes"
+    ),
+    "peak_bus_bandwidth": FigureKind("bytes/s", "The highest `bus_bandwidth` at any message size."),
+    "collective_ranks": FigureKind("count", "Ranks that took part in nccl-tests."),
+    "memory_bandwidth": FigureKind(
+        "bytes/s", "Bytes that a kernel moved to and from GPU memory, over its duration.", "kernel"
+    ),
+    "memory_bandwidth_used": FigureKind(
+        "share", "A kernel's memory bandwidth as a share of the GPU's peak.", "kernel"
+    ),
+    "layers": FigureKind("count", "The model's decoder layers."),
+    "hidden_size": FigureKind("count", "The width of the model's hidden state."),
+    "attention_heads": FigureKind("count", "The model's query heads in each layer."),
+    "kv_heads": FigureKind("count", "The model's key and value heads in each layer."),
+    "head_size": FigureKind("count", "The width of one attention head."),
+    "vocabulary": FigureKind("count", "Tokens in the model's vocabulary."),
+    "experts": FigureKind("count", "Routed experts in each mixture-of-experts layer."),
+    "experts_per_token": FigureKind("count", "Routed experts that each token goes to."),
+}
+
+
+def stated(label: str = "", /, **values: float | None) -> list[Figure]:
+    """The figures that have a value."""
+    return [
+        Figure(name, round(value) if unit in ("count", "ns") else value, unit, label)
+        for name, value in values.items()
+        if value is not None and math.isfinite(value) and (unit := FIGURES[name].unit)
+    ]
+
+
+def ratio(part: float | None, whole: float | None) -> float | None:
+    return part / whole if part is not None and whole else None
+
+
+def acceptance(drafts: float | None, accepted_at: Sequence[float]) -> list[Figure]:
+    return [
+        figure
+        for position, accepted in enumerate(accepted_at, start=1)
+        for figure in stated(str(position), acceptance=ratio(accepted, drafts))
+    ]
+
+
+def from_counters(counts: Mapping[str, float]) -> list[Figure]:
+    """The figures that follow from an engine's counters, named as in `series.COUNTERS`."""
+    drafts, accepted = counts.get("drafts"), counts.get("accepted_tokens")
+    if accepted is not None:
+        gained = accepted + (drafts or 0)
+    else:  # SGLang counts only drafts. Every token but a request's first comes from one.
+        gained = counts.get("generated_tokens", 0) - counts.get("finished_requests", 0)
+    positions = sorted((int(name[12:]), n) for name, n in counts.items() if name.startswith("accepted_at_"))
+    return [
+        *stated(**{name: count for name, count in counts.items() if name in FIGURES}),
+        *stated(prefix_hit_rate=hit_rate(counts), acceptance_length=ratio(gained or None, drafts)),
+        *acceptance(drafts, [count for _, count in positions]),
+    ]
+
+
+def hit_rate(counts: Mapping[str, float]) -> float | None:
+    if "cached_tokens" in counts:
+        return ratio(counts["cached_tokens"], counts.get("prompt_tokens"))
+    return ratio(counts.get("prefix_hits"), counts.get("prefix_queries"))

@@ -1,0 +1,86 @@
+"""Turns successive scrapes of one server into totals for the stretch between them, and samples."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from horus_rules.ingest.facts import Facts, Sample
+from horus_rules.ingest.records.figures import from_counters, hit_rate, ratio
+from horus_rules.ingest.records.series import Scrape, added
+from horus_rules.units import SECOND, counted
+
+
+def facts_from_scrapes(scrapes: Sequence[Scrape]) -> Facts:
+    """They are in order. One scrape alone gives the counts since the server started."""
+    if not scrapes:
+        return Facts()
+    first = scrapes[0]
+    warnings = list(dict.fromkeys(warning for scrape in scrapes for warning in scrape.facts.warnings))
+    facts = replace(scrapes[-1].facts, samples=_samples(first, {}, None), warnings=warnings)
+    gains: list[Mapping[str, float]] = []
+    for before, after in pairwise(scrapes):
+        gain = after.counters if was_reset(before, after) else _difference(before, after)
+        timed = before.time is not None and after.time is not None and not was_reset(before, after)
+        seconds = ((after.time or 0) - (before.time or 0)) / SECOND if timed else None
+        facts.samples += _samples(after, gain, seconds)
+        gains += gain.values()
+    facts.figures = from_counters(added(gains if len(scrapes) > 1 else first.counters.values()))
+    if resets := sum(was_reset(*pair) for pair in pairwise(scrapes)):
+        facts.warnings.append(
+            f"The server's counters were reset {counted(resets, 'time')}, as a restart does. "
+            "What it did between a reset and the scrape before is not counted."
+        )
+    return facts
+
+
+def was_reset(before: Scrape, after: Scrape) -> bool:
+    if before.started and after.started and abs(before.started - after.started) > 1:
+        return True
+    return any(gain < 0 for gains in _difference(before, after).values() for gain in gains.values())
+
+
+def _difference(before: Scrape, after: Scrape) -> dict[int, dict[str, float]]:
+    # SGLang exports a counter only once it has counted something.
+    return {
+        replica: {
+            name: count - before.counters.get(replica, {}).get(name, 0) for name, count in counts.items()
+        }
+        for replica, counts in after.counters.items()
+    }
+
+
+def _samples(scrape: Scrape, gains: Mapping[int, Mapping[str, float]], seconds: float | None) -> list[Sample]:
+    samples = []
+    for replica, levels in sorted(scrape.gauges.items()):
+        if scrape.time is None and not (levels.get("running") or levels.get("waiting")):
+            continue  # taken before or after the load, so its zeros say nothing about it
+        gain = gains.get(replica, {}) if seconds else {}
+        if scrape.facts.engine == "sglang" and len(scrape.gauges) > 1:
+            # Its other counters are of the whole server.
+            gain = {name: n for name, n in gain.items() if name.startswith(("stepped", "preemptions"))}
+        stepped = any(name.startswith("stepped") for name in gain)
+        prompt, generated = (
+            ("stepped_prefill", "stepped_decode") if stepped else ("prompt_tokens", "generated_tokens")
+        )
+        accepted = ratio(gain.get("accepted_tokens"), gain.get("drafts"))
+        samples.append(
+            Sample(
+                scrape.time,
+                replica,
+                running=_whole(levels.get("running")),
+                waiting=_whole(levels.get("waiting")),
+                kv_usage=levels.get("kv_usage"),
+                prompt_rate=ratio(gain.get(prompt), seconds),
+                generation_rate=ratio(gain.get(generated), seconds),
+                prefix_hit_rate=hit_rate(gain),
+                preemptions=_whole(gain.get("preemptions")),
+                acceptance_length=(levels.get("acceptance_length") or None)
+                if accepted is None
+                else 1 + accepted,
+            )
+        )
+    return samples
+
+
+def _whole(value: float | None) -> int | None:
+    return None if value is None else round(value)

@@ -1,0 +1,50 @@
+"""Reads a file as text: plain or gzipped, UTF-8 or UTF-16, with any line ending and without colours."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from horus_rules.ingest.files import open_content
+
+HEAD = 256 * 1024
+_COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+
+
+def read_text(path: Path) -> str:
+    return "".join(blocks(path))
+
+
+def read_head(path: Path) -> str:
+    with open_content(path) as content:
+        data = content.read(HEAD)
+    return data.decode(_encoding(data), "replace")
+
+
+def blocks(path: Path, size: int = 1 << 22) -> Iterator[str]:
+    """The text in pieces that end where a line does."""
+    with open_content(path) as content:
+        data = content.read(size)
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(_encoding(data))("replace"), True)
+        rest = ""
+        while data:
+            whole, newline, rest = (rest + decoder.decode(data)).rpartition("\n")
+            yield _COLOUR.sub("", whole + newline)
+            data = content.read(size)
+        yield _COLOUR.sub("", rest + decoder.decode(b"", final=True))
+
+
+def plain(head: str) -> str:
+    """The start of a file as `read_text` would give it."""
+    return _COLOUR.sub("", head.removeprefix("\ufeff")).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def is_json(head: str) -> bool:
+    """A log can open with a bracket too, but not with a bracket and then a brace or a quote."""
+    return bool(re.match(r'\ufeff?\s*(?:\{\s*["}]|\[\s*[{\["\]])', head))
+
+
+def _encoding(start: bytes) -> str:
+    # PowerShell redirects output as UTF-16.
+    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
