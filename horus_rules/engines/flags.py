@@ -5,6 +5,7 @@ import shlex
 
 def spell(flag: str, value: object) -> str:
     """A name in capitals is an environment variable, and a dotted one is a field of a config group."""
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
     text = str(value).lower() if isinstance(value, bool) else shlex.quote(str(value))
     if flag.isupper():
         return flag if value is None else f"{flag}={int(value) if isinstance(value, bool) else text}"

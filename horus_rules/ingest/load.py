@@ -122,22 +122,24 @@ def _without_doubles(parts: list[_Part], skipped: _Skipped) -> list[_Part]:
     any_serving = any(
         len(part.graph["devices"]) and not part.graph.notes.graph_capture_only for part in parts
     )
-    seen: set[tuple[int, ...]] = set()
+    merged: set[tuple[int, ...]] = set()
+    singles: list[tuple[set[tuple[int, ...]], list[RankClues]]] = []
     kept = []
     for part in sorted(parts, key=lambda part: -len(part.graph["devices"])):
         recordings = _recordings(part.graph)
         if any_serving and part.graph.notes.graph_capture_only:
             skipped.add(part.file, "graph capture, not serving")
-        elif recordings and recordings <= seen:
+        elif recordings and (recordings <= merged or (recordings, part.clues) in singles):
             skipped.add(part.file, "the same recording as another input")
         else:
-            seen |= recordings
+            merged |= recordings if len(recordings) > 1 else set()
+            singles.append((recordings, part.clues))
             kept.append(part.file)
     return [part for part in parts if part.file in kept]
 
 
 def _recordings(graph: Graph) -> set[tuple[int, ...]]:
-    """Each device's process, extent and kernel time: no two real recordings share all of them."""
+    """Each device's process, extent and kernel time."""
     devices, kernels, pids = graph["devices"], graph["kernels"], np.append(graph["hosts"].pid, 0)
     return {
         (

@@ -4,6 +4,7 @@ from horus_rules.errors import did_you_mean
 from horus_rules.lang.ir import Aggregate, Collection, Const, Op, Scalar, Value
 from horus_rules.lang.types import (
     BOOL,
+    COUNT,
     NOTHING,
     NUMBER,
     SHARE,
@@ -62,12 +63,7 @@ def unify(verb: str, *values: Scalar) -> Type:
     result: Type = NOTHING
     for value in typed:
         # A whole number beside a count leaves it a count.
-        if (
-            isinstance(value, Const)
-            and isinstance(value.value, int)
-            and value.type == NUMBER
-            and _is_count(typed)
-        ):
+        if _is_whole(value) and any(each.type == COUNT for each in typed):
             continue
         if (both := common(result, value.type)) is None:
             hint = (
@@ -91,8 +87,9 @@ def arithmetic(symbol: str, left: Value, right: Value) -> Value:
     units = quantity(left), quantity(right)
     if symbol in "+-":
         return Op(symbol, operands, unify("add" if symbol == "+" else "subtract", *operands))
-    result = product(*units) if symbol == "*" else quotient(*units)
-    return Op(symbol, operands, result)
+    if symbol == "*" and COUNT in units and any(map(_is_whole, operands)):
+        return Op(symbol, operands, COUNT)
+    return Op(symbol, operands, product(*units) if symbol == "*" else quotient(*units))
 
 
 def compare(symbol: str, left: Scalar, right: Scalar) -> Scalar:
@@ -125,8 +122,8 @@ def contains(item: Scalar, container: Value) -> Scalar:
     return Op("or", (Const(False, BOOL), *(test.element for test in tests)), BOOL)
 
 
-def _is_count(values: list[Scalar]) -> bool:
-    return any(isinstance(value.type, Quantity) and value.type.flavour == "count" for value in values)
+def _is_whole(value: Scalar) -> bool:
+    return isinstance(value, Const) and isinstance(value.value, int) and value.type == NUMBER
 
 
 def _lacks_unit(left: Type, right: Type) -> bool:

@@ -16,7 +16,7 @@ def short_name(name: str, width: int = 48) -> str:
         return _clipped(frame[1], 2 * width)
     name = _NOISE.sub("", name)
     if not name.startswith(("Memcpy", "Memset", "<", "(")):
-        name = re.split(r"[<(>]", _WRAPPER.sub("", name))[0] or name
+        name = re.split(r"<|>|\((?!\d)", _WRAPPER.sub("", name))[0] or name
     return _clipped(name, width)
 
 

@@ -1,5 +1,6 @@
 """Decodes Kineto's events and turns their attributes into columns, in C loops."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -15,6 +16,7 @@ from horus_rules.graph.table import MISSING, Array
 NO_TIME = -(2**62)
 _LONGEST_US = 4e15  # an epoch time in the next century; anything beyond is garbage
 _EXACT_FLOAT_US = 2**43  # beyond this a float of microseconds is coarser than a nanosecond
+_FRACTIONAL_TIME = re.compile(rb'"ts":\s*\d+\.\d')
 
 
 class Args(msgspec.Struct, gc=False, frozen=True):
@@ -60,7 +62,7 @@ def decode_events(array: bytes) -> tuple[list[Event], Array, Array]:
     timed = (np.abs(times) < _LONGEST_US) & (np.abs(lengths) < _LONGEST_US)
     times[~timed] = lengths[~timed] = 0
     start = _nanoseconds(times)
-    if (times > _EXACT_FLOAT_US).any() and (times % 1).any():
+    if (times > _EXACT_FLOAT_US).any() and _FRACTIONAL_TIME.search(array):
         start = _exact_starts(array, timed, start)
     return events, np.where(timed, start, NO_TIME), np.where(timed, start + _nanoseconds(lengths), NO_TIME)
 
