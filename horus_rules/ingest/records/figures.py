@@ -22,7 +22,7 @@ FIGURES = {
         "count", "Times that a running request lost its KV cache (SGLang: retractions)."
     ),
     "prefix_hit_rate": FigureKind(
-        "share", "The share of tokens looked up in the prefix cache that were found."
+        "share", "The share of prompt tokens found in a cache; in older vLLM, the share of lookups."
     ),
     "mean_running": FigureKind("number", "Requests in the batch, averaged over a run with no samples."),
     "mean_waiting": FigureKind("number", "Requests in the queue, averaged over a run with no samples."),
@@ -97,6 +97,7 @@ def from_counters(counts: Mapping[str, float]) -> list[Figure]:
 
 
 def hit_rate(counts: Mapping[str, float]) -> float | None:
-    if "cached_tokens" in counts:
+    # vLLM looks a waiting request up again at each step, so under load its lookups far exceed its prompts.
+    if "cached_tokens" in counts and (counts["cached_tokens"] or counts.get("prefix_queries") != 0):
         return ratio(counts["cached_tokens"], counts.get("prompt_tokens"))
     return ratio(counts.get("prefix_hits"), counts.get("prefix_queries"))

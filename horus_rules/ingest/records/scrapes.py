@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 from horus_rules.ingest.facts import Facts, Sample
 from horus_rules.ingest.records.figures import from_counters, hit_rate, ratio
@@ -18,14 +17,18 @@ def facts_from_scrapes(scrapes: Sequence[Scrape]) -> Facts:
     warnings = list(dict.fromkeys(warning for scrape in scrapes for warning in scrape.facts.warnings))
     facts = replace(scrapes[-1].facts, samples=_samples(first, {}, None), warnings=warnings)
     gains: list[Mapping[str, float]] = []
-    for before, after in pairwise(scrapes):
-        gain = after.counters if was_reset(before, after) else _difference(before, after)
-        timed = before.time is not None and after.time is not None and not was_reset(before, after)
+    before, resets = first, 0
+    for after in scrapes[1:]:
+        reset = was_reset(before, after)
+        gain = after.counters if reset else _difference(before, after)
+        timed = before.time is not None and after.time is not None and not reset
         seconds = ((after.time or 0) - (before.time or 0)) / SECOND if timed else None
         facts.samples += _samples(after, gain, seconds)
         gains += gain.values()
+        resets += reset
+        before = after if reset else _carried(before, after)
     facts.figures = from_counters(added(gains if len(scrapes) > 1 else first.counters.values()))
-    if resets := sum(was_reset(*pair) for pair in pairwise(scrapes)):
+    if resets:
         facts.warnings.append(
             f"The server's counters were reset {counted(resets, 'time')}, as a restart does. "
             "What it did between a reset and the scrape before is not counted."
@@ -39,13 +42,23 @@ def was_reset(before: Scrape, after: Scrape) -> bool:
     return any(gain < 0 for gains in _difference(before, after).values() for gain in gains.values())
 
 
+def _carried(before: Scrape, after: Scrape) -> Scrape:
+    """A counter that one scrape lacks keeps its last value, so that it is not counted again."""
+    replicas = before.counters | after.counters
+    return replace(
+        after, counters={r: before.counters.get(r, {}) | after.counters.get(r, {}) for r in replicas}
+    )
+
+
 def _difference(before: Scrape, after: Scrape) -> dict[int, dict[str, float]]:
-    # SGLang exports a counter only once it has counted something.
+    # SGLang exports a counter only once it has counted something. Elsewhere a missing one is unknown.
+    from_zero = after.facts.engine == "sglang"
     return {
         replica: {
-            name: count - before.counters.get(replica, {}).get(name, 0) for name, count in counts.items()
+            name: n - earlier.get(name, 0) for name, n in counts.items() if name in earlier or from_zero
         }
         for replica, counts in after.counters.items()
+        for earlier in [before.counters.get(replica, {})]
     }
 
 

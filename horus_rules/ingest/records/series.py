@@ -20,7 +20,7 @@ COUNTERS = {
     "preemptions": ["num_preemptions", "num_retracted_requests"],
     "prefix_hits": ["prefix_cache_hits", "gpu_prefix_cache_hits"],
     "prefix_queries": ["prefix_cache_queries", "gpu_prefix_cache_queries"],
-    "cached_tokens": ["cached_tokens"],
+    "cached_tokens": ["cached_tokens", "prompt_tokens_cached"],
     "drafts": ["spec_decode_num_drafts", "spec_verify_calls"],
     "drafted_tokens": ["spec_decode_num_draft_tokens"],
     "accepted_tokens": ["spec_decode_num_accepted_tokens"],
@@ -120,7 +120,8 @@ def _describe(scrape: Scrape, rows: Mapping[str, list[tuple[dict[str, str], floa
     for _, value in rows.get("max_total_num_tokens", [])[:1]:
         facts.kv_tokens = round(value) or None
     for name, flag in (("page_size", "page_size"), ("context_len", "context_length")):
-        facts.effective |= {flag: str(round(value)) for _, value in rows.get(name, []) if value}
+        if limit := max((value for _, value in rows.get(name, [])), default=0):
+            facts.effective[flag] = str(round(limit))
     for name, owner in _MEMORY.items():
         by_replica = added({str(_replica(labels)): value} for labels, value in rows.get(name, []))
         if size := max(by_replica.values(), default=0):

@@ -4,6 +4,9 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
+from horus_rules.ingest.facts import Facts
+from horus_rules.masking import mask_setting
+
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|<[^<>]*>|[()\[\]{},]| (?=\w+=)""")
 _ITEM = re.compile(r"""\s*(?:(\w+)=|['"]([^'"]+)['"]: ?)(.*)""", re.DOTALL)
 _GROUP = re.compile(r"(?:[A-Za-z_][\w.]*\((.*)\)|\{(.*)\})", re.DOTALL)
@@ -20,7 +23,7 @@ def flatten(settings: Mapping[str, object], prefix: str = "") -> dict[str, str]:
             flat |= flatten(value, f"{prefix}{name}.")
         else:
             text = value if isinstance(value, str) else json.dumps(value)
-            flat[prefix + name] = "null" if value == "null" else _WORDS.get(text, text)
+            flat[prefix + name] = mask_setting(name, "null" if value == "null" else _WORDS.get(text, text))
     return flat
 
 
@@ -35,8 +38,24 @@ def parse_settings(text: str, prefix: str = "") -> dict[str, str]:
         name, value = item[1] or item[2], item[3].strip()
         if not name.startswith("_"):
             nested = parse_settings(value, f"{prefix}{name}.") if _GROUP.fullmatch(value) else {}
-            flat |= nested or {prefix + name: _scalar(name, value)}
+            flat |= nested or {prefix + name: mask_setting(name, _scalar(name, value))}
     return flat
+
+
+def whole_setting(settings: Mapping[str, str], name: str) -> int | None:
+    return int(settings[name]) if settings.get(name, "").isdecimal() else None
+
+
+def describe_sglang(facts: Facts) -> None:
+    """Fills in what follows from SGLang's server arguments."""
+    settings = facts.effective
+    facts.model = settings.get("model_path", facts.model)
+    if shards := whole_setting(settings, "tp_size"):
+        # Data-parallel attention divides the tensor-parallel group, and adds no GPUs.
+        replicas = 1 if settings.get("enable_dp_attention") == "true" else whole_setting(settings, "dp_size")
+        facts.gpus = shards * (whole_setting(settings, "pp_size") or 1) * (replicas or 1)
+    mode = settings.get("disaggregation_mode")
+    facts.role = "prefill" if mode == "prefill" else "decode" if mode == "decode" else None
 
 
 def _items(text: str) -> Iterator[str]:

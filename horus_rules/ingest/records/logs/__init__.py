@@ -1,0 +1,1 @@
+"""Reads the server logs of both engines."""

@@ -1,0 +1,113 @@
+"""What is gathered from the log of one start of a server, whichever engine it is."""
+
+import re
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from dataclasses import replace
+from typing import ClassVar, get_args
+
+from horus_rules.ingest.facts import Facts, MemoryUse, Owner
+from horus_rules.ingest.records.figures import stated
+from horus_rules.ingest.records.logs.lines import Line, Source
+from horus_rules.ingest.records.logs.outcome import Outcome
+from horus_rules.masking import mask_text
+from horus_rules.units import BYTES, SECOND
+
+_MOST_NOTICES = 1000  # at start-up, and as many again afterwards
+_LONGEST_NOTICE = 1000
+# Lists, tracebacks and banners, and lines that may hold a prompt.
+_NO_NOTICE = re.compile(
+    r"\s|$|Route: |Available routes|Traceback|INFO: |[\W_]+(?:$|version |model )|Dumping |During handling"
+    r"|The above exception|Received request|Receive: |Finish: |Request |Added request|Generated response"
+)
+_TROUBLE = re.compile(
+    r"warn|error|fail|retract|compil|garbage|disabl|fall.?back|exception|timeout", re.IGNORECASE
+)
+_PARTICULARS = re.compile(r"\{.*|\b[\da-f-]{8,}\b|(?<![A-Za-z_\d])\d[\d.,]*")
+_TIMES = ("model_load_time", "compile_time", "graph_capture_time")
+
+
+class Start(ABC):
+    engine: ClassVar[str]
+    signs: ClassVar[re.Pattern[str]]  # how the messages open that only this engine prints
+
+    def __init__(self) -> None:
+        self.facts = Facts(self.engine)
+        self.outcome = Outcome()
+        self.launch: dict[str, int | None] = {}  # when each of the lines that open a start was seen
+        # By owner of memory, in GiB, or by figure, in seconds.
+        self.amounts: dict[str, dict[Source, float]] = defaultdict(lambda: defaultdict(float))
+        self.late_kernels: set[str] = set()
+        self._notices: tuple[dict[str, str], dict[str, str]] = ({}, {})
+
+    @abstractmethod
+    def opening(self, line: Line) -> str | None:
+        """A name for the line, if it is one that a start prints once as it begins."""
+
+    @abstractmethod
+    def read_load(self, line: Line) -> bool:
+        """Reads a periodic line, and says whether it was one."""
+
+    @abstractmethod
+    def read_setup(self, line: Line) -> bool:
+        """Reads any other line, and says whether it was a dump of settings."""
+
+    @abstractmethod
+    def conclude(self) -> None:
+        """Fills in what follows from the whole log."""
+
+    def is_over_at(self, line: Line) -> bool:
+        if (name := self.opening(line)) is None:
+            return False
+        return self.outcome.ready or self.outcome.ended or self.launch.get(name, line.time) != line.time
+
+    def read(self, line: Line) -> None:
+        if name := self.opening(line):
+            self.launch[name] = line.time
+        is_dump = line.time is not None and self.read_setup(line)
+        self.outcome.see("its settings" if is_dump else line.message, line.time is not None, line.level)
+        if not is_dump:
+            self.note(line)
+
+    def note(self, line: Line) -> None:
+        message, serving = line.message, self.outcome.ready
+        notices = self._notices[serving]
+        if self.outcome.stopped or len(notices) >= _MOST_NOTICES or line.level == "DEBUG":
+            return
+        if line.level in ("", "INFO"):  # with no level, only its words tell a warning from the rest
+            wanted = line.time is not None and (
+                not serving or (not line.level and _TROUBLE.search(message, 0, 200))
+            )
+        else:
+            wanted = True
+        if wanted and not _NO_NOTICE.match(message):
+            message = message[: 2 * _LONGEST_NOTICE]
+            notices.setdefault(_PARTICULARS.sub("", message) if serving else message, message)
+
+    def finish(self) -> Facts:
+        facts = self.facts
+        self.conclude()
+        if any(sample.preemptions for sample in facts.samples):
+            # Only now is it known that this log reports them, so that silence means none.
+            facts.samples = [s if s.preemptions else replace(s, preemptions=0) for s in facts.samples]
+        for name in _TIMES:
+            facts.figures += stated(**{name: max(self.amounts[name].values(), default=0) * SECOND or None})
+        facts.figures += stated(late_compilations=len(self.late_kernels) or None)
+        facts.memory = [use for owner in get_args(Owner) for use in self._memory(owner)]
+        messages = (message for notices in self._notices for message in notices.values())
+        facts.notices = list(dict.fromkeys(mask_text(message)[:_LONGEST_NOTICE] for message in messages))
+        facts.warnings += self.outcome.warnings(saw_launch=bool(self.launch))
+        return facts
+
+    def _memory(self, owner: Owner) -> list[MemoryUse]:
+        # An engine reports a difference in free memory, which is negative if something else was freed.
+        found = {
+            source: round(size * BYTES["GiB"]) for source, size in self.amounts[owner].items() if size > 0
+        }
+        sizes = [size for _, size in sorted(found.items())]
+        if len({source[:3] for source in found}) == len(sizes) == self.facts.gpus and max(sizes) > 1.02 * min(
+            sizes
+        ):
+            return [MemoryUse(owner, size, rank) for rank, size in enumerate(sizes)]
+        # The rank with the least room sets the size of every rank's cache.
+        return [MemoryUse(owner, (min if owner in ("unused", "kv_cache") else max)(sizes))] if sizes else []
