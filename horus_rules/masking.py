@@ -18,6 +18,7 @@ _HARMLESS_NAME = re.compile(
 _NO_VALUE = {"", "none", "null", "true", "false", "[]", "<redacted>", MASK}
 _SHORTEST_LITERAL = 8  # replacing a shorter one wherever it occurs would damage ordinary text
 
+_MENTION = re.compile(rf"(?:{_ENDINGS})(?<!token(?=s))")
 _NAME = rf"(?<![\w.-])(?=[\w.-]*?(?:{_ENDINGS}))(?P<name>[\w.-]++)"
 _QUOTED = r"""\\"(?:(?!\\").)*\\"|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 _LIST = r"\[[^\[\]\n]*\]"
@@ -44,7 +45,7 @@ _BY_SHAPE = re.compile(
 
 def mask_text(text: str) -> str:
     """Masks the secrets in a command line, a log or any other text."""
-    return _BY_SHAPE.sub(MASK, _AFTER_FLAG.sub(_masked_match, _ASSIGNED.sub(_masked_match, text)))
+    return _BY_SHAPE.sub(MASK, "\n".join(map(_masked_by_name, text.split("\n"))))
 
 
 def mask_setting(name: str, value: str) -> str:
@@ -58,6 +59,12 @@ def is_secret(name: str, value: str) -> bool:
         return False
     is_count = words.endswith("token") and re.fullmatch(r"-?\d{1,9}(\.\d+)?", value)
     return not is_count
+
+
+def _masked_by_name(line: str) -> str:
+    if not _MENTION.search(line.lower()):  # few lines do, and this is far quicker than what follows
+        return line
+    return _AFTER_FLAG.sub(_masked_match, _ASSIGNED.sub(_masked_match, line))
 
 
 def _masked_match(match: re.Match[str]) -> str:
