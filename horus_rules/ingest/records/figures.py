@@ -73,6 +73,11 @@ def ratio(part: float | None, whole: float | None) -> float | None:
     return part / whole if part is not None and whole else None
 
 
+def from_percent(percent: float) -> float:
+    """Rounded, so that 99.9% compares equal to 0.999."""
+    return round(percent / 100, 10)
+
+
 def acceptance(drafts: float | None, accepted_at: Sequence[float]) -> list[Figure]:
     return [
         figure

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from horus_rules.errors import InputError
 from horus_rules.ingest.facts import Facts
-from horus_rules.ingest.records.figures import stated
+from horus_rules.ingest.records.figures import from_percent, stated
 from horus_rules.ingest.records.scrapes import facts_from_scrapes
 from horus_rules.ingest.records.series import METRIC, Series, scrape_of
 from horus_rules.ingest.records.tables import EXPORT_AGAIN, Row, has_table, read_rows
@@ -35,7 +35,7 @@ def read_series(path: Path) -> list[Facts]:
         series = moments[_time(row)]
         for column in row.cells:
             if (name := _metric(column, engine)) and (value := row.number(column)) is not None:
-                value /= 100 if _PERCENT.fullmatch(column) else 1
+                value = from_percent(value) if _PERCENT.fullmatch(column) else value
                 if "usage" in name and value > 1:
                     raise row.error(f"`{column}` is {row.text(column)}, which is more than all of the cache")
                 series.append((name, labels, value))
@@ -58,7 +58,8 @@ def _is_series_header(names: list[str]) -> bool:
 
 
 def _time(row: Row) -> int:
-    column = next(filter(None, map(_TIME.fullmatch, row.cells)), None)
+    columns = filter(None, map(_TIME.fullmatch, row.cells))
+    column = min(columns, key=lambda found: found[0].startswith(("relative", "elapsed")), default=None)
     if column is None or not (text := row.text(column[0])):
         raise row.error("it has no time")
     if re.match(r"\d{4}-\d\d-\d\d", text):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from horus_rules.ingest.facts import Facts, Sample
 from horus_rules.ingest.records.figures import from_counters, hit_rate, ratio
@@ -18,10 +19,11 @@ def facts_from_scrapes(scrapes: Sequence[Scrape]) -> Facts:
     facts = replace(scrapes[-1].facts, samples=_samples(first, {}, None), warnings=warnings)
     gains: list[Mapping[str, float]] = []
     before, resets = first, 0
-    for after in scrapes[1:]:
+    for previous, after in pairwise(scrapes):
         reset = was_reset(before, after)
         gain = after.counters if reset else _difference(before, after)
-        timed = before.time is not None and after.time is not None and not reset
+        # After a scrape that lacked a counter, its gain covers more than this interval.
+        timed = None not in (before.time, after.time) and not reset and before.counters == previous.counters
         seconds = ((after.time or 0) - (before.time or 0)) / SECOND if timed else None
         facts.samples += _samples(after, gain, seconds)
         gains += gain.values()

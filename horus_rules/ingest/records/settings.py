@@ -15,7 +15,7 @@ _WORDS = {"True": "true", "False": "false", "None": "none", "null": "none"}
 
 
 def flatten(settings: Mapping[str, object], prefix: str = "") -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     for name, value in settings.items():
         if name.startswith("_"):
             continue
@@ -33,7 +33,7 @@ def parse_settings(text: str, prefix: str = "") -> dict[str, str]:
         text = group[1] or group[2] or ""
     elif opening := re.match(r"\w+\(|\{", text):  # cut short, so its last value may be too
         text = ",".join(list(_items(text[opening.end() :]))[:-1])
-    flat = {}
+    flat: dict[str, str] = {}
     for item in filter(None, map(_ITEM.match, _items(text))):
         name, value = item[1] or item[2], item[3].strip()
         if not name.startswith("_"):

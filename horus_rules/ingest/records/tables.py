@@ -19,6 +19,7 @@ _DECIMAL_COMMA = re.compile(
     r'(?:^|[;\t|])"?-?(?:[\d.]+,(?:\d{1,2}|\d{4,})|(?:0|\d{4,}),\d+)"?(?=[;\t|]|$)', re.MULTILINE
 )
 _NUMBER = re.compile(r"[-+]?(?:(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
+_LINES_SEARCHED = 2000  # a profiler's table may follow the output of the program that it ran
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
 
@@ -27,7 +28,7 @@ class Row:
     path: Path
     line: int
     cells: dict[str, str]  # by column name in lower case
-    decimal_comma: bool
+    decimal_mark: str | None  # None where nothing in the file shows which it is
 
     def text(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -35,7 +36,9 @@ class Row:
     def number(self, column: str) -> float | None:
         if (text := self.text(column)).lower() in _MISSING:
             return None
-        digits = text.translate(_SWAP_MARKS) if self.decimal_comma else text
+        if self.decimal_mark is None and re.fullmatch(r"\d{1,3}[.,]\d{3}", text):
+            raise self.error(f"the mark in `{text}` under `{column}` may be for decimals or for thousands")
+        digits = text.translate(_SWAP_MARKS) if self.decimal_mark == "," else text
         if _NUMBER.fullmatch(digits) and 0 <= (value := float(digits.replace(",", ""))) < math.inf:
             return value
         raise self.error(f"`{text[:40]}` under `{column}` is not a number of zero or more")
@@ -55,27 +58,22 @@ def read_rows(path: Path, is_header: IsHeader, is_other: IsHeader = lambda _: Fa
         raise InputError(path, "the table's header is missing", EXPORT_AGAIN)
     skipped, delimiter = found
     text = "\n".join(lines[skipped:])
-    decimal_comma = delimiter != "," and bool(_DECIMAL_COMMA.search(text))
+    mark = _decimal_mark(text, delimiter)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     header: list[str] = []
     try:
         for record in reader:
-            cells = [cell.strip() for cell in record]
+            cells = [cell.replace("\xa0", " ").strip(" \t\0") for cell in record]
             names = _names(cells)
             if is_header(names) or is_other(names):
                 header = names if is_header(names) else []
-            elif header and any(cells[1:]) and not cells[0].startswith(("#", "==", "Processing [")):
-                row = Row(
-                    path, skipped + reader.line_num, dict(zip(header, cells, strict=False)), decimal_comma
-                )
+            elif header and any(cells[1:]) and not cells[0].startswith(("# ", "==", "Processing [")):
+                row = Row(path, skipped + reader.line_num, dict(zip(header, cells, strict=False)), mark)
                 if any(cells[len(header) :]):
                     raise row.error(f"it has {len(cells)} cells, and its header {len(header)}")
                 yield row
     except csv.Error as error:
         raise InputError(path, f"line {skipped + reader.line_num}: {error}", EXPORT_AGAIN) from None
-
-
-_LINES_SEARCHED = 2000  # a profiler's table may follow the output of the program that it ran
 
 
 def _find(text: str, is_header: IsHeader) -> tuple[int, str] | None:
@@ -84,6 +82,12 @@ def _find(text: str, is_header: IsHeader) -> tuple[int, str] | None:
             if delimiter in line and is_header(_names([cell.strip(' "') for cell in line.split(delimiter)])):
                 return index, delimiter
     return None
+
+
+def _decimal_mark(text: str, delimiter: str) -> str | None:
+    if delimiter != "," and _DECIMAL_COMMA.search(text):
+        return ","
+    return "." if delimiter != ";" or _DECIMAL_COMMA.search(text.translate(_SWAP_MARKS)) else None
 
 
 def _names(cells: list[str]) -> list[str]:

@@ -77,7 +77,8 @@ def parse_lines(blocks: Iterable[str]) -> Iterator[Line]:
             if level:
                 processes = _PROCESS.findall(text, 0, stamp.start())
                 ranks = processes[-1] if processes else ""
-            yield Line(text[stamp.end() :].rstrip(), time, level or "", _source(ranks))
+            message = text[stamp.end() :].partition(" [repeated ")[0]  # Ray's note on lines that it merged
+            yield Line(message.rstrip(), time, level or "", _source(ranks))
         elif "%|" not in text and "% Completed" not in text:
             message = _PROCESS.split(text)[-1] if "pid=" in text else text
             found = _FOREIGN_LEVEL.search(message, 0, 300) if "WARN" in message.upper() else None

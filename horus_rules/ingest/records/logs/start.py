@@ -17,7 +17,8 @@ _MOST_NOTICES = 1000  # at start-up, and as many again afterwards
 _LONGEST_NOTICE = 1000
 # Lists, tracebacks and banners, and lines that may hold a prompt.
 _NO_NOTICE = re.compile(
-    r"\s|$|Route: |Available routes|Traceback|INFO: |[\W_]+(?:$|version |model )|Dumping |During handling"
+    r"\s|$|Route: |Available routes|Traceback|(?:\w+ )?INFO: |"
+    r"[\W_]+(?:$|version |model )|Dumping |During handling"
     r"|The above exception|Received request|Receive: |Finish: |Request |Added request|Generated response"
 )
 _TROUBLE = re.compile(

@@ -2,11 +2,11 @@
 
 import math
 import re
-from collections import Counter
+from collections import defaultdict
 from dataclasses import replace
 
 from horus_rules.ingest.facts import Sample
-from horus_rules.ingest.records.figures import from_counters, stated
+from horus_rules.ingest.records.figures import from_counters, from_percent, stated
 from horus_rules.ingest.records.logs.lines import Line
 from horus_rules.ingest.records.logs.start import Start
 from horus_rules.ingest.records.settings import parse_settings, whole_setting
@@ -68,7 +68,7 @@ class VllmStart(Start):
 
     def __init__(self) -> None:
         super().__init__()
-        self._counts: dict[str, float] = Counter()
+        self._counts: dict[str, float] = defaultdict(float)
         self._blocks = self._preempted_at_least = 0
 
     def opening(self, line: Line) -> str | None:
@@ -102,10 +102,10 @@ class VllmStart(Start):
                 replica,
                 running=int(fields["Running"]) if "Running" in fields else None,
                 waiting=None if waiting is None else int(waiting + fields.get("Swapped", 0)),
-                kv_usage=usage / 100,
+                kv_usage=from_percent(usage),
                 prompt_rate=fields.get("Avg prompt throughput"),
                 generation_rate=fields.get("Avg generation throughput"),
-                prefix_hit_rate=hits / 100 if hits is not None and caching else None,
+                prefix_hit_rate=from_percent(hits) if hits is not None and caching else None,
                 preemptions=int(fields.get("Preemptions", 0)) or None,
             )
         )
