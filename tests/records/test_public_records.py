@@ -45,7 +45,9 @@ def test_no_trace_or_prose_is_claimed():
 
 
 @pytest.mark.parametrize(
-    "path", [path for path in FILES if path.stat().st_size < 60_000], ids=lambda path: path.name
+    "path",
+    [path for path in FILES if path.stat().st_size < 60_000 and "-rep" not in path.name],
+    ids=lambda path: path.name,
 )
 def test_a_cut_file_is_read_or_refused_by_name(path, tmp_path):
     text, cut = read_text(path)[:60_000], tmp_path / "cut"

@@ -182,6 +182,11 @@ def test_a_crash_is_told_from_a_shutdown(tmp_path):
     assert read_written(tmp_path, decode() + sglang("SIGTERM received.") + crash)[0].warnings == []
 
 
+def test_an_error_that_the_server_survived_is_not_the_cause(tmp_path):
+    (facts,) = read_written(tmp_path, decode() + "ValueError: bad request\n" + decode() + "Killed\n")
+    assert "`Killed`. It was killed" in facts.warnings[0]
+
+
 def test_what_every_rank_prints_counts_once(tmp_path):
     log = sglang(
         "server_args=ServerArgs(tp_size=4, dp_size=2, enable_dp_attention=True, disaggregation_mode='decode')"

@@ -30,10 +30,6 @@ _ADVICE = {
     r"Killed|exit code:? -9": "It was killed, most often for lack of host memory: see `dmesg`.",
     r"NCCL": "The ranks could not communicate: run it again with NCCL_DEBUG=INFO.",
 }
-_WORTH_A_LOOK = re.compile(
-    "Error|Exception|exception|Interrupt|[Ss]hut|SIG|sigquit|Killed|startup|fired|Grace|fail|[Ff]atal|died|dead"
-    "|atchdog|fault|crashed"
-)
 
 
 class Outcome:
@@ -46,12 +42,17 @@ class Outcome:
     def ended(self) -> bool:
         return self.stopped or bool(self.fatal)
 
+    def went_on(self) -> None:
+        """The engine logged as usual, so an error before that was not its end."""
+        if not self.fatal:
+            self._error = ""
+
     def see(self, message: str, is_engines: bool, level: str) -> None:
         if is_engines:
             self._last = message
-            if self._error and not (self.fatal or level == "ERROR" or _FATAL.search(message)):
-                self._error = ""  # the server went on, so that was not the end of it
-        if self.stopped or not _WORTH_A_LOOK.search(message):
+            if self._error and level != "ERROR" and not _FATAL.search(message):
+                self.went_on()
+        if self.stopped:
             return  # an orderly shutdown prints errors too
         if _READY.search(message):
             self.ready = True

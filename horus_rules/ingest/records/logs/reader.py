@@ -32,12 +32,17 @@ def read(path: Path) -> list[Facts]:
         start = starts[-1] if starts else None
         if start and line.time is not None and start.read_load(line):
             start.outcome.ready = True
+            start.outcome.went_on()
             recent.clear()
             continue
         engine = _engine_of(line)
         if engine and (start is None or _begins_anew(start, engine, line)):
             starts.append(_begin(engine, line, recent, start))
             recent.clear()
+        elif start and start.is_routine(line):
+            if line.time is not None:
+                start.outcome.went_on()
+            recent.append(line)
         elif start:
             was = (start.outcome.ready, start.outcome.ended)
             start.read(line)

@@ -168,7 +168,8 @@ class SglangStart(Start):
         describe_sglang(facts)
         # A prefill line is printed as requests arrive, so among decode lines it would overstate the queue.
         facts.samples = facts.samples or self._prefills
-        caching = facts.effective.get("disable_radix_cache") != "true"
+        # A retracted request is prefilled again and finds its own tokens, which would count as hits.
+        caching = facts.effective.get("disable_radix_cache") != "true" and not self._retractions
         facts.figures += stated(
             preemptions=self._retractions or None,
             prefix_hit_rate=ratio(self._cached_tokens, self._prompt_tokens) if caching else None,

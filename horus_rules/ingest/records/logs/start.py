@@ -21,8 +21,10 @@ _NO_NOTICE = re.compile(
     r"[\W_]+(?:$|version |model )|Dumping |During handling"
     r"|The above exception|Received request|Receive: |Finish: |Request |Added request|Generated response"
 )
-_TROUBLE = re.compile(
-    r"warn|error|fail|retract|compil|garbage|disabl|fall.?back|exception|timeout", re.IGNORECASE
+# Once a server is up, a line with none of these is passed over. Plain words are far quicker than a pattern.
+_TROUBLE = (
+    *("warn", "error", "fail", "exception", "fatal", "fault", "crash", "died", "dead", "killed", "timeout"),
+    *("shut", "sigterm", "sigquit", "interrupt", "exiting", "retract", "compil", "garbage", "disabl", "fall"),
 )
 _PARTICULARS = re.compile(r"\{.*|\b[\da-f-]{8,}\b|(?<![A-Za-z_\d])\d[\d.,]*")
 _TIMES = ("model_load_time", "compile_time", "graph_capture_time")
@@ -62,6 +64,11 @@ class Start(ABC):
             return False
         return self.outcome.ready or self.outcome.ended or self.launch.get(name, line.time) != line.time
 
+    def is_routine(self, line: Line) -> bool:
+        if not self.outcome.ready or line.level not in ("", "INFO", "DEBUG"):
+            return False
+        return not any(map(line.message[:200].lower().__contains__, _TROUBLE))
+
     def read(self, line: Line) -> None:
         if name := self.opening(line):
             self.launch[name] = line.time
@@ -75,10 +82,8 @@ class Start(ABC):
         notices = self._notices[serving]
         if self.outcome.stopped or len(notices) >= _MOST_NOTICES or line.level == "DEBUG":
             return
-        if line.level in ("", "INFO"):  # with no level, only its words tell a warning from the rest
-            wanted = line.time is not None and (
-                not serving or (not line.level and _TROUBLE.search(message, 0, 200))
-            )
+        if line.level in ("", "INFO"):  # SGLang prints no level, so its words have had to do
+            wanted = line.time is not None and not (serving and line.level)
         else:
             wanted = True
         if wanted and not _NO_NOTICE.match(message):
