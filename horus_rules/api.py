@@ -1,15 +1,21 @@
-"""The public Python API. The command line is one caller of it."""
+"""The public Python API. The command line is one caller of it.
+
+Heavy modules are imported on use, so that a cached report does not wait for NumPy and DuckDB.
+"""
 
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from horus_rules import cache
 from horus_rules.diagnose.report import Answer, Report
-from horus_rules.errors import InputError
+from horus_rules.errors import HorusError
 from horus_rules.graph.window import Window
-from horus_rules.ingest.inputs import InputFile, list_inputs
+from horus_rules.ingest.inputs import Inputs, list_inputs, list_rule_files
+
+if TYPE_CHECKING:
+    from horus_rules.engines.source import SourceIndex
 
 PathLike = str | os.PathLike[str]
 Progress = Callable[[str, float], None]
@@ -21,29 +27,28 @@ def check(
     *inputs: PathLike,
     window: str = "auto",
     rules: PathLike | Iterable[PathLike] = (),
+    engine_source: PathLike | None = None,
+    run: int | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    """Diagnoses the traces of one run.
+    """Diagnoses one run from its traces, logs, metrics and results.
 
     `inputs` are files or folders. `window` is `auto`, `all` or `START:END`. `rules` are `.horus` files or
-    folders of them, run beside the built-in rules. `progress` is called with a stage and a share from 0 to 1.
-    Raises `HorusError` for input that cannot be used.
+    folders of them, run beside the built-in rules. `engine_source` is the engine's package, wheel or
+    checkout. `run` chooses among a log's server starts, from 1. `progress` is called with a stage and a
+    share from 0 to 1. Raises `HorusError` for input that cannot be used.
     """
     tell = progress or _ignore
-    chosen, rule_files, files = Window.parse(window), _rule_files(rules), list_inputs(map(Path, inputs))
-    graph_key = _key(files)
-    name = cache.key(graph_key, chosen, cache.fingerprint(rule_files)) + ".report"
+    chosen, rule_files, given = Window.parse(window), _rule_files(rules), _inputs(inputs, engine_source, run)
+    name = cache.key(given.key, chosen, cache.fingerprint(rule_files)) + ".report"
     if report := cache.load(name, _read_report):
         return report
 
-    # Imported late, so that a cached report does not wait for NumPy and DuckDB.
     from horus_rules.diagnose.check import diagnose
     from horus_rules.diagnose.pipeline import analyse, load_program
 
     program = load_program(rule_files)
-    with analyse(
-        files, graph_key, program, chosen, lambda stage, done: tell(stage, done * _LOADING)
-    ) as analysis:
+    with analyse(given, program, chosen, lambda stage, done: tell(stage, done * _LOADING)) as analysis:
         fresh = diagnose(analysis, lambda done: tell("Running rules", _LOADING + done * (1 - _LOADING)))
     cache.store(name, lambda file: file.write(cache.sealed(fresh.model_dump_json().encode())))
     return fresh
@@ -54,6 +59,8 @@ def query(
     expression: str,
     window: str = "auto",
     rules: PathLike | Iterable[PathLike] = (),
+    engine_source: PathLike | None = None,
+    run: int | None = None,
     progress: Progress | None = None,
 ) -> Answer:
     """Evaluates one expression of the rule language. Arguments are as for `check`; `rules` add metrics."""
@@ -61,32 +68,41 @@ def query(
     from horus_rules.diagnose.query import answer_query
 
     chosen, program = Window.parse(window), load_program(_rule_files(rules))
-    value, files = program.check_query(expression), list_inputs(map(Path, inputs))
-    with analyse(files, _key(files), program, chosen, progress or _ignore) as analysis:
+    value = program.check_query(expression)
+    with analyse(_inputs(inputs, engine_source, run), program, chosen, progress or _ignore) as analysis:
         return answer_query(value, analysis)
 
 
-def _key(files: list[InputFile]) -> str:
-    return cache.key(cache.fingerprint(file.path for file in files), [file.folder for file in files])
+def flag_values(*inputs: PathLike) -> dict[str, tuple[str | None, str | None]]:
+    """Each flag's requested and effective value, on the first server that states either."""
+    stated = query(*inputs, expression="[f for f in flags if coalesce(f.requested, f.effective) is not None]")
+    return {flag["name"]: (flag["requested"], flag["effective"]) for flag in reversed(stated.value)}
+
+
+def source_index(*inputs: PathLike, engine_source: PathLike | None = None) -> "SourceIndex":
+    """The index of `engine_source`, else the one that a capture among the inputs holds."""
+    from horus_rules.engines.source import build_index
+    from horus_rules.ingest.survey import stored_index
+
+    if engine_source is not None:
+        return build_index(Path(engine_source))
+    if inputs and (index := stored_index(list_inputs(map(Path, inputs)))):
+        return index
+    raise HorusError(
+        "No engine source was given. Add --engine-source PATH, or name a capture that holds its index."
+    )
+
+
+def _inputs(paths: Iterable[PathLike], engine_source: PathLike | None, run: int | None) -> Inputs:
+    return Inputs(list_inputs(map(Path, paths)), None if engine_source is None else Path(engine_source), run)
+
+
+def _rule_files(rules: PathLike | Iterable[PathLike]) -> list[Path]:
+    return list_rule_files(map(Path, [rules] if isinstance(rules, str | os.PathLike) else rules))
 
 
 def _read_report(file: IO[bytes]) -> Report:
     return Report.model_validate_json(cache.unsealed(file.read()))
-
-
-def _rule_files(rules: PathLike | Iterable[PathLike]) -> list[Path]:
-    files: dict[Path, Path] = {}
-    for path in map(Path, [rules] if isinstance(rules, str | os.PathLike) else rules):
-        if not os.path.exists(path):  # noqa: PTH110 (`Path.exists` raises for a name that is too long)
-            raise InputError(path, "no such rule file or folder", "Check the path to the rules.")
-        visible = (file for file in sorted(path.rglob("*.horus")) if not file.name.startswith("."))
-        found = [file for file in visible if file.is_file()] if path.is_dir() else [path]
-        if not found:
-            raise InputError(
-                path, "the folder holds no .horus file", "Name a rule file, or a folder of them."
-            )
-        files |= {file.resolve(): file for file in found}
-    return list(files.values())
 
 
 def _ignore(stage: str, done: float) -> None:

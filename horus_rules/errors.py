@@ -21,14 +21,14 @@ class InputError(HorusError):
 
 
 class ForeignFileError(InputError):
-    """The file is no trace at all. In a folder it is skipped, where a damaged trace is an error."""
+    """The file is of no kind that we read. In a folder it is skipped, where a damaged trace is an error."""
 
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(
             path,
             cause,
-            "Give an Nsight Systems report (.sqlite, .nsys-rep) or a PyTorch profiler trace (.json), "
-            "plain or gzipped.",
+            "Give an Nsight Systems or PyTorch profiler trace, a capture folder, or a server's log, "
+            "metrics or benchmark results, plain or gzipped.",
         )
 
 

@@ -55,7 +55,8 @@ def format_duration(nanoseconds: float) -> str:
 
 def format_moment(nanoseconds: int) -> str:
     """To the microsecond, and as `--window` takes it."""
-    return f"{nanoseconds / MS:.3f}ms"
+    unit = "ms" if abs(nanoseconds) < 10 * SECOND else "s"
+    return f"{round(nanoseconds, -3) / NANOSECONDS[unit]:.6f}".rstrip("0").rstrip(".") + unit
 
 
 def format_bytes(count: float) -> str:
@@ -91,6 +92,8 @@ def format_value(value: object, unit: str | None) -> str:
             return format_share(value)
         case "bytes/ns":
             return f"{format_number(value)} GB/s"
+        case "bytes/s":
+            return f"{format_number(value / 1e9)} GB/s"
         case "1/ns":
             return f"{format_number(value * SECOND)}/s"
         case None | "count" | "number":

@@ -63,6 +63,6 @@ def test_a_folder_may_hold_strays_and_a_merge_of_its_ranks(tmp_path):
     graph = graph_of(tmp_path)
     assert len(graph["devices"]) == 2
     assert [warning.split(":")[0] for warning in graph.notes.warnings if "Skipped" in warning] == [
-        "Skipped 1 file (no trace)",
+        "Skipped 1 file (not a kind that is read)",
         "Skipped 2 files (the same recording as another input)",
     ]

@@ -9,7 +9,7 @@ from horus_rules.diagnose.pipeline import load_program
 from horus_rules.diagnose.query import answer_query
 from horus_rules.graph.focus import with_window
 from horus_rules.graph.window import Window
-from horus_rules.ingest.inputs import list_inputs
+from horus_rules.ingest.inputs import Inputs, list_inputs
 from horus_rules.ingest.load import load
 
 GEMM, NORM, QUANT = "nvjet_tst_64x8", "rms_norm_kernel", "per_token_group_quant_kernel"
@@ -65,7 +65,7 @@ class Trace:
 
 
 def graph_of(*paths, window="all"):
-    return with_window(load(list_inputs(paths), lambda stage, done: None), Window.parse(window))
+    return with_window(load(Inputs(list_inputs(paths)), lambda stage, done: None), Window.parse(window))
 
 
 def asking(*paths, window="all"):

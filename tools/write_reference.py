@@ -7,6 +7,7 @@ from pathlib import Path
 from horus_rules.diagnose.pipeline import load_program
 from horus_rules.graph.members import Field, Member, One
 from horus_rules.graph.schema import NODES
+from horus_rules.ingest.records.figures import FIGURES
 from horus_rules.resources import RULES
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -38,7 +39,11 @@ def _schema() -> Iterator[str]:
 def _type(member: Member) -> str:
     if isinstance(member, Field):
         return "text" if member.choices else member.unit
-    return NODES[member.target].name if isinstance(member, One) else f"[{NODES[member.target].name}]"
+    if isinstance(member, One):
+        return NODES[member.target].name
+    return (
+        f"[{_type(NODES[member.target].members[member.then]) if member.then else NODES[member.target].name}]"
+    )
 
 
 def _meaning(member: Member) -> str:
@@ -65,6 +70,17 @@ def _rules() -> Iterator[str]:
     yield _table(
         ("Metric", "Definition"), ((f"`{name}`", m.definition) for name, m in program.metrics.items())
     )
+    yield "## Figures"
+    yield 'What logs, metrics and results state. Rules read one as `figure(server, "name")`.'
+    yield _figures()
+
+
+def _figures() -> str:
+    rows = (
+        (f"`{name}`", kind.unit, kind.definition + (f" Label: {kind.label}." if kind.label else ""))
+        for name, kind in FIGURES.items()
+    )
+    return _table(("Figure", "Unit", "Definition"), rows)
 
 
 def _leading_comment(path: Path) -> str:

@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 
 from horus_rules import api
+from horus_rules.cli.capture import capture
 from horus_rules.cli.progress import progress_bar
 from horus_rules.errors import HorusError
 from horus_rules.render.terminal import console, inert
@@ -31,7 +32,7 @@ Inputs = Annotated[
     typer.Argument(
         metavar="INPUT...",
         readable=False,
-        help="Nsight Systems or PyTorch profiler traces of one run: files or folders, plain or gzipped.",
+        help="One run's traces, logs, metrics and results: files or folders, plain or gzipped.",
     ),
 ]
 OutputFormat = Annotated[Format, typer.Option("--format", help="For people, or for programs.")]
@@ -47,6 +48,16 @@ Rules = Annotated[
     typer.Option(
         metavar="PATH", readable=False, help="A .horus file or a folder of them, to add. May be repeated."
     ),
+]
+EngineSource = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="PATH", help="The engine's package, wheel or checkout: adds defaults and source lines."
+    ),
+]
+RunOption = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Which of a log's server starts. By default the last that served."),
 ]
 
 app = typer.Typer(
@@ -82,6 +93,8 @@ def check(
     output: OutputFormat = Format.TEXT,
     window: WindowOption = "auto",
     rules: Rules = None,
+    engine_source: EngineSource = None,
+    run: RunOption = None,
     fail_above: Annotated[
         str | None, typer.Option(metavar="5%", help="Exit 1 if a finding's bound is above this share.")
     ] = None,
@@ -93,7 +106,14 @@ def check(
     with _reporting_errors():
         limit = None if fail_above is None else parse_share(fail_above)
         with progress_bar() as progress:
-            report = api.check(*inputs, window=window, rules=rules or (), progress=progress)
+            report = api.check(
+                *inputs,
+                window=window,
+                rules=rules or (),
+                engine_source=engine_source,
+                run=run,
+                progress=progress,
+            )
         if output is Format.JSON:
             _print_json(report.model_dump(), indent=2)
         else:
@@ -104,7 +124,9 @@ def check(
             return
         if report.is_empty:
             named = ", ".join(map(str, inputs))
-            raise HorusError(f"{named}: the capture is empty, so --fail-above cannot pass it. Capture again.")
+            raise HorusError(
+                f"{named}: the input is empty of anything to judge, so --fail-above cannot pass it."
+            )
     if above := [finding.rule for finding in report.findings if (finding.bound or 0) > limit]:
         print(f"Above {format_share(limit)}: {', '.join(above)}", file=sys.stderr)
         raise typer.Exit(ABOVE_LIMIT)
@@ -120,11 +142,19 @@ def query(
     output: OutputFormat = Format.TEXT,
     window: WindowOption = "auto",
     rules: Rules = None,
+    engine_source: EngineSource = None,
+    run: RunOption = None,
 ) -> None:
     """Evaluate one expression of the rule language, or a metric by its name."""
     with _reporting_errors(), progress_bar() as progress:
         answer = api.query(
-            *inputs, expression=expression, window=window, rules=rules or (), progress=progress
+            *inputs,
+            expression=expression,
+            window=window,
+            rules=rules or (),
+            engine_source=engine_source,
+            run=run,
+            progress=progress,
         )
     for warning in answer.warnings:
         print(f"warning: {inert(warning)}", file=sys.stderr)
@@ -134,6 +164,9 @@ def query(
         from horus_rules.render.answer import print_answer
 
         print_answer(answer, console())
+
+
+app.command(context_settings={"allow_interspersed_args": False})(capture)
 
 
 def _print_json(document: object, indent: int | None = None) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from horus_rules.diagnose import report, totals
+from horus_rules.diagnose import report, server_totals, totals
 from horus_rules.diagnose.analysis import Analysis, Subject, unit
 from horus_rules.diagnose.verdicts import answer
 from horus_rules.errors import HorusError
@@ -20,12 +20,19 @@ def diagnose(analysis: Analysis, advance: Callable[[float], None]) -> report.Rep
             answers.append(answer(rule, analysis))
     findings = [each for each in answers if isinstance(each, report.Finding)]
     replaced = [f"Your rule `{name}` ran in place of the built-in one." for name in program.replaced]
+    figures = server_totals.figures(analysis.graph)
     return report.Report(
         inputs=[report.Input(path=path, kind=kind) for path, kind in notes.inputs],
-        run=report.Run.model_validate({"engine": notes.engine, "synthetic": notes.synthetic}),
+        run=server_totals.run(analysis.graph),
         devices=totals.devices(analysis.graph),
         hosts=totals.hosts(analysis.graph),
-        metrics=_metrics(analysis),
+        servers=server_totals.servers(analysis.graph),
+        runs=[report.Start(**start) for start in notes.runs],
+        benchmarks=server_totals.benchmarks(analysis.graph),
+        figures=figures,
+        totals=server_totals.summaries(analysis.graph),
+        rewrites=server_totals.rewrites(analysis.graph),
+        metrics=server_totals.figure_metrics(figures) | _metrics(analysis),
         findings=sorted(
             findings, key=lambda finding: (finding.bound is None, -(finding.bound or 0), finding.rule)
         ),

@@ -27,7 +27,7 @@ def summarise(events: Collection, subject: Subject, analysis: Analysis) -> list[
             groups.append(
                 report.Evidence(
                     collection=node.table,
-                    name=label.choices[code] if label.choices else analysis.graph.text(code),
+                    name=analysis.graph.word(label, code),
                     count=count,
                     time_ns=time,
                     longest_start_ns=table.start[longest],

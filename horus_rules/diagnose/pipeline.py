@@ -10,8 +10,9 @@ from horus_rules.diagnose.analysis import Analysis
 from horus_rules.graph.focus import with_window
 from horus_rules.graph.model import Graph
 from horus_rules.graph.window import Window
-from horus_rules.ingest.inputs import InputFile
-from horus_rules.ingest.load import Progress, load
+from horus_rules.ingest.inputs import Inputs
+from horus_rules.ingest.load import load
+from horus_rules.ingest.traces import Progress
 from horus_rules.lang.program import Program, compile_program
 from horus_rules.lang.source import Source
 from horus_rules.resources import LIBRARY, RULES
@@ -27,12 +28,10 @@ def load_program(own_files: Sequence[Path]) -> Program:
 
 
 @contextmanager
-def analyse(
-    files: Sequence[InputFile], key: str, program: Program, window: Window, progress: Progress
-) -> Iterator[Analysis]:
+def analyse(inputs: Inputs, program: Program, window: Window, progress: Progress) -> Iterator[Analysis]:
     with ThreadPoolExecutor(1) as background:
-        graph = cache.load(f"{key}.graph", Graph.read)
+        graph = cache.load(f"{inputs.key}.graph", Graph.read)
         if graph is None:
-            graph = load(files, progress)
-            background.submit(cache.store, f"{key}.graph", graph.write)
+            graph = load(inputs, progress)
+            background.submit(cache.store, f"{inputs.key}.graph", graph.write)
         yield Analysis(with_window(graph, window), program)

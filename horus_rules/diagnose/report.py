@@ -19,10 +19,80 @@ class Input(_Model):
 
 class Run(_Model):
     engine: Literal["vllm", "sglang"] | None
-    version: str | None = None
-    model: str | None = None
-    kv_tokens: int | None = None
+    version: str | None
+    model: str | None
+    kv_tokens: int | None
+    gpus: int | None
     synthetic: bool
+
+
+class Start(_Model):
+    """One of several server starts in a log."""
+
+    number: int
+    judged: bool
+    engine: str | None
+    version: str | None
+    model: str | None
+    kv_tokens: int | None
+    samples: int
+
+
+class Server(_Model):
+    name: str
+    engine: str | None
+    version: str | None
+    model: str | None
+    role: str | None
+    gpus: int | None
+    kv_tokens: int | None
+    window_ns: int
+    memory_bytes: dict[str, int]
+    links: list[str]
+
+
+class Benchmark(_Model):
+    tool: str
+    file: str
+    length_ns: int | None
+    completed: int | None
+    failed: int | None
+    concurrency: int | None
+    input_tokens: int | None
+    output_tokens: int | None
+    output_rate: float | None
+    median_ttft_ns: int | None
+    p99_ttft_ns: int | None
+    median_tpot_ns: int | None
+    p99_tpot_ns: int | None
+    median_itl_ns: int | None
+    p99_itl_ns: int | None
+
+
+class Figure(_Model):
+    server: str
+    name: str
+    label: str | None
+    value: int | float
+    unit: str
+
+
+class Total(_Model):
+    kind: str
+    name: str
+    count: int
+    time_ns: int
+    share: float
+
+
+class Rewrite(_Model):
+    """A line of the engine that changed a flag, by the message that it logged."""
+
+    flag: str
+    file: str
+    line: int
+    guard: str | None
+    log: str | None
 
 
 class TraceTotals(_Model):
@@ -162,6 +232,12 @@ class Report(_Model):
     run: Run
     devices: list[Device]
     hosts: list[Host]
+    servers: list[Server]
+    runs: list[Start]
+    benchmarks: list[Benchmark]
+    figures: list[Figure]
+    totals: list[Total]
+    rewrites: list[Rewrite]
     metrics: dict[str, Metric]
     findings: list[Finding]
     cleared: list[Cleared]
@@ -170,8 +246,8 @@ class Report(_Model):
 
     @property
     def is_empty(self) -> bool:
-        """Whether the capture held neither GPU activity nor steps."""
-        return not self.devices and not self.hosts
+        """Whether the input held no GPU activity, and nothing else that a rule could judge."""
+        return not (self.devices or self.findings or any(each.applies for each in self.cleared))
 
 
 class Answer(_Model):

@@ -6,6 +6,7 @@ from horus_rules.diagnose import report
 from horus_rules.diagnose.analysis import Analysis, Subject
 from horus_rules.diagnose.evidence import summarise
 from horus_rules.diagnose.remedies import fill_in
+from horus_rules.graph.table import follow
 from horus_rules.lang import ir
 from horus_rules.lang.declarations import BASES, Rule, Sentence
 from horus_rules.lang.evaluate import only
@@ -94,7 +95,11 @@ def _say(sentences: tuple[Sentence, ...], subject: Subject) -> str:
 
 def _ranks(rule: Rule, row_ids: list[int], analysis: Analysis) -> list[int]:
     devices = analysis.graph["devices"]
-    owners = {Entity("devices"): range(len(devices)), Entity("hosts"): devices.host.tolist()}
+    owners = {
+        Entity("devices"): range(len(devices)),
+        Entity("hosts"): devices.host.tolist(),
+        Entity("servers"): follow(analysis.graph["hosts"].server, devices.host).tolist(),
+    }
     assert isinstance(rule.subject.element.type, Entity)
     owner_of = owners.get(rule.subject.element.type, [0] * len(devices))
     return sorted(

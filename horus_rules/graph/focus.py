@@ -6,7 +6,7 @@ from horus_rules.errors import HorusError
 from horus_rules.graph import ledger
 from horus_rules.graph.intervals import EARLIEST, LATEST
 from horus_rules.graph.model import Graph
-from horus_rules.graph.table import MISSING, Table, follow, missing, reduce_by
+from horus_rules.graph.table import MISSING, Array, Table, concat, follow, missing, reduce_by
 from horus_rules.graph.vocabulary import ENGINES
 from horus_rules.graph.window import Window
 from horus_rules.units import format_duration
@@ -15,11 +15,14 @@ from horus_rules.units import format_duration
 def with_window(whole: Graph, window: Window) -> Graph:
     """A view of the graph with the columns that depend on the window, the ledger's among them."""
     graph = Graph({name: table[:] for name, table in whole.tables.items()}, [*whole.texts], whole.notes)
-    devices, hosts = graph["devices"], graph["hosts"]
+    devices, hosts, servers = graph["devices"], graph["hosts"], graph["servers"]
+    traced = bool(len(devices) or len(graph["steps"]))
     _choose(graph, devices, window)
-    _choose(graph, hosts, window)
+    _choose(graph, hosts, window if traced or not len(servers) else Window("auto"))
+    # A range is meant for the trace, which is a moment of a server's life, and may have another clock.
+    _choose(graph, servers, Window("auto") if traced and window.mode == "range" else window)
     _follow_devices(hosts, devices)
-    for owners in (devices, hosts):
+    for owners in (devices, hosts, servers):
         owners.window = owners.focus_end - owners.focus_start
 
     # `covered` unites intervals within a lane. A host shares the lane of its first device.
@@ -27,22 +30,28 @@ def with_window(whole: Graph, window: Window) -> Graph:
     driven = np.flatnonzero(devices.host != MISSING)[::-1]
     host_lane[devices.host[driven]] = driven
     for events in graph.events.values():
-        _clip(events, devices, hosts, host_lane)
+        if "device" in events.columns or "host" in events.columns:
+            _clip_traced(events, devices, hosts, host_lane)
+        else:
+            events.lane = len(devices) + len(hosts) + events.server
+            _clip(events, servers, events.server)
     ledger.attribute(graph)
 
     notes = graph.notes
     graph.tables["run"] = Table(
         engine=np.array([ENGINES.index(notes.engine) if notes.engine else MISSING]),
-        window=np.array([(devices if len(devices) else _serving(graph)).window.sum()]),
+        window=np.array([_judged(graph).window.sum()]),
+        records_gc=np.array([notes.records_gc]),
+        gpus=np.array([notes.gpus or len(devices) or MISSING]),
         python_stacks=np.array([notes.python_stacks]),
         graph_capture_only=np.array([notes.graph_capture_only]),
     )
     return graph
 
 
-def _serving(graph: Graph) -> Table:
-    hosts, with_steps = graph["hosts"], np.unique(graph["steps"].host)
-    return hosts[with_steps] if len(with_steps) else hosts
+def _judged(graph: Graph) -> Table:
+    with_steps = graph["hosts"][np.unique(graph["steps"].host[graph["steps"].device == MISSING])]
+    return next(filter(len, (graph["devices"], with_steps, graph["servers"])), graph["hosts"])
 
 
 def _choose(graph: Graph, owners: Table, window: Window) -> None:
@@ -57,7 +66,7 @@ def _choose(graph: Graph, owners: Table, window: Window) -> None:
         last = int((graph["devices"] if len(graph["devices"]) else owners).last.max())
         if window.start >= last:
             raise HorusError(
-                f"The window starts at {format_duration(window.start)}, but the trace ends at "
+                f"The window starts at {format_duration(window.start)}, but the input ends at "
                 f"{format_duration(last)}. Its ends count from the first GPU activity."
             )
         end = last if window.end is None else min(window.end, last)
@@ -75,17 +84,20 @@ def _follow_devices(hosts: Table, devices: Table) -> None:
     hosts.focus_start[drives], hosts.focus_end[drives] = start[drives], end[drives]
 
 
-def _clip(events: Table, devices: Table, hosts: Table, host_lane: np.ndarray) -> None:
+def _clip_traced(events: Table, devices: Table, hosts: Table, host_lane: Array) -> None:
     device = events.columns.get("device", missing(len(events)))
     owner, events.lane = device, device
     if "host" in events.columns:
         owner = np.where(device == MISSING, len(devices) + events.host, device)
         events.lane = np.where(device == MISSING, follow(host_lane, events.host), device)
-    start = np.append(devices.focus_start, hosts.focus_start)[owner]
-    end = np.append(devices.focus_end, hosts.focus_end)[owner]
+    _clip(events, concat([each.only("focus_start", "focus_end", "last") for each in (devices, hosts)]), owner)
+
+
+def _clip(events: Table, owners: Table, owner: Array) -> None:
+    start, end = owners.focus_start[owner], owners.focus_end[owner]
     events.focus_start, events.focus_end = np.clip(events.start, start, end), np.clip(events.end, start, end)
 
     # An instant on the closing edge would fall out of the whole trace, were that edge open too.
-    last = np.append(devices.last, hosts.last)[owner]
+    last = owners.last[owner]
     instant_inside = (events.duration == 0) & (start <= events.start) & (events.start < end + (end == last))
     events.in_focus = (events.focus_end > events.focus_start) | instant_inside

@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
-Unit = Literal["duration", "bytes", "count", "bool", "text", "choice"]
+Unit = Literal["duration", "bytes", "count", "share", "number", "bool", "text", "setting", "choice"]
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Field:
     doc: str
     _: KW_ONLY
     choices: tuple[str, ...] = ()
-    optional: bool = False  # a quantity whose column holds -1 when it is unknown
+    optional: bool = False  # a quantity whose column holds -1, or NaN, when it is unknown
     evidence: str | None = None  # what the input must hold for this to be known; see rules/lib/evidence.horus
 
 
@@ -39,6 +39,7 @@ class Many:
     _: KW_ONLY
     key: str = "id"
     in_focus: bool = False  # only what overlaps the focus window
+    then: str | None = None  # an edge of each row, where the rows only link two nodes
     others: bool = False  # leave the node itself out
     evidence: str | None = None
 
@@ -56,3 +57,18 @@ class Node:
         self.fields = [member for member in members if isinstance(member, Field)]
         self.edges = [member for member in members if isinstance(member, One)]
         self.is_event = "start" in self.members
+
+
+INTERVAL = (
+    Field("start", "duration", "When it began, counted from the first GPU activity, else the first event."),
+    Field("end", "duration", "When it ended."),
+    Field("duration", "duration", "Its whole length, also outside the focus window."),
+)
+
+
+def in_focus(via: str, tables: tuple[str, ...], whose: str = "Its", key: str = "id") -> list[Many]:
+    return [Many(t, t, via, f"{whose} {t} in the focus window.", key=key, in_focus=True) for t in tables]
+
+
+def owned(via: str, tables: tuple[str, ...], doc: str) -> list[Many]:
+    return [Many(table, table, via, doc.format(table)) for table in tables]

@@ -9,6 +9,7 @@ from typing import IO, Any, Generic, TypeVar
 
 import numpy as np
 
+from horus_rules.graph.members import Field
 from horus_rules.graph.table import MISSING, Array, Table
 
 T = TypeVar("T")
@@ -40,6 +41,10 @@ class Notes:
     synthetic: bool = False
     python_stacks: bool = False
     graph_capture_only: bool = False
+    records_gc: bool = False
+    gpus: int | None = None
+    origin: int = 0  # the moment that times count from, since the epoch
+    runs: list[dict[str, Any]] = field(default_factory=list)  # the starts of a log that has several
 
 
 @dataclass
@@ -53,6 +58,10 @@ class Graph:
 
     def text(self, text_id: int) -> str | None:
         return None if text_id == MISSING else self.texts[text_id]
+
+    def word(self, member: Field, code: int) -> str | None:
+        """What a code in a text or choice column stands for."""
+        return member.choices[code] if member.choices and code != MISSING else self.text(code)
 
     @property
     def events(self) -> dict[str, Table]:

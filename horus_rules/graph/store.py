@@ -43,11 +43,14 @@ class Store:
 
 def _to_arrow(graph: Graph, name: str) -> pa.Table:
     node, table = NODES[name], graph[name]
-    nullable = {f.name for f in node.fields if f.optional or f.unit in ("text", "choice")} | {
+    nullable = {f.name for f in node.fields if f.optional or f.unit in ("text", "setting", "choice")} | {
         *id_columns(name)
     }
     columns = {"id": pa.array(np.arange(len(table), dtype=np.int32))}
     for column in [*(f.name for f in node.fields), *id_columns(name), *(_FOCUS_COLUMNS * node.is_event)]:
         values = table.columns[column]
-        columns[column] = pa.array(values, mask=values == MISSING if column in nullable else None)
+        if values.dtype == float:
+            columns[column] = pa.array(values, mask=np.isnan(values))
+        else:
+            columns[column] = pa.array(values, mask=values == MISSING if column in nullable else None)
     return pa.table(columns)

@@ -73,6 +73,23 @@ class PauseKind(IntEnum):
     NO_REQUESTS = 4
 
 
+class KvAction(IntEnum):
+    ALLOCATE = 0
+    FREE = 1
+    EVICT = 2
+    PREEMPT = 3
+
+
+class Owner(IntEnum):
+    WEIGHTS = 0
+    KV_CACHE = 1
+    GRAPHS = 2
+    ACTIVATIONS = 3
+    UNATTRIBUTED = 4
+    OTHER_PROCESSES = 5
+    UNUSED = 6
+
+
 def words(kind: type[IntEnum]) -> tuple[str, ...]:
     return tuple(member.name.lower() for member in kind)
 

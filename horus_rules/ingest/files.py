@@ -17,6 +17,7 @@ Advance = Callable[[float], None]  # told what share of a file has been read
 
 COPY_AGAIN = "Copy it again from where it was made, or capture again and let the profiler finish writing."
 _GZIP = b"\x1f\x8b"
+_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ARCHIVES = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz", b"BZh": "bzip2"}
 
 
@@ -50,7 +51,15 @@ def open_content(path: Path, advance: Advance = lambda _: None) -> Iterator[Cont
         raise InputError(path, f"cannot be read ({error.strerror})", next_step) from None
 
 
-def kind_of(path: Path) -> Kind:
+def head_of(path: Path) -> str:
+    """Enough of a text file to tell its format by."""
+    with open_content(path) as content:
+        head = content.read(256 * 1024)
+    return head.decode("utf-16" if head.startswith(_UTF16) else "utf-8-sig", errors="replace")
+
+
+def kind_of(path: Path) -> Kind | None:
+    """The kind of trace that it may be; any JSON may be Kineto's."""
     with open_content(path) as content:
         head = content.read(4096)
     if head.startswith(b"SQLite format 3\0"):
@@ -66,11 +75,9 @@ def kind_of(path: Path) -> Kind:
         raise ForeignFileError(path, "the file is empty")
     if head.startswith(b"version https://git-lfs"):
         raise InputError(path, "this is a Git LFS pointer, not the trace", "Run `git lfs pull`.")
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise ForeignFileError(path, "this is UTF-16 text, and traces are UTF-8")
     for magic, archive in (*_ARCHIVES.items(), (_GZIP, "doubly gzipped")):
         if head.startswith(magic):
             raise ForeignFileError(path, f"this is a {archive} file, which must be unpacked first")
     if head[257:262] == b"ustar":
         raise ForeignFileError(path, "this is a tar archive, which must be unpacked first")
-    raise ForeignFileError(path, "this is not a GPU trace")
+    return None

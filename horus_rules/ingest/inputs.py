@@ -2,10 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from horus_rules import cache
 from horus_rules.errors import HorusError, InputError
 
 
@@ -13,6 +15,34 @@ from horus_rules.errors import HorusError, InputError
 class InputFile:
     path: Path
     folder: Path | None  # the folder that it was found in, if it was not named itself
+
+
+@dataclass(frozen=True)
+class Inputs:
+    files: Sequence[InputFile]
+    engine_source: Path | None = None
+    run: int | None = None  # which of a log's server starts, from 1
+
+    @cached_property
+    def key(self) -> str:
+        """Names the graph that they give, in the cache."""
+        source = [self.engine_source, *self.engine_source.rglob("*.py")] if self.engine_source else []
+        paths = [*(file.path for file in self.files), *filter(os.path.exists, source)]
+        return cache.key(
+            cache.fingerprint(paths), [file.folder for file in self.files], self.engine_source, self.run
+        )
+
+
+def list_rule_files(paths: Iterable[Path]) -> list[Path]:
+    files: dict[Path, Path] = {}
+    for path in paths:
+        found = [file.path for file in _expand(path) if not file.folder or file.path.suffix == ".horus"]
+        if not found:
+            raise InputError(
+                path, "the folder holds no .horus file", "Name a rule file, or a folder of them."
+            )
+        files |= {file.resolve(): file for file in found}
+    return list(files.values())
 
 
 def list_inputs(paths: Iterable[Path]) -> list[InputFile]:
@@ -31,7 +61,7 @@ def _expand(path: Path) -> list[InputFile]:
         if path.is_file():
             return [InputFile(path, None)]
         if not path.is_dir():
-            raise InputError(path, "this is not a regular file", "Save the trace to a file, and name that.")
+            raise InputError(path, "this is not a regular file", "Save it to a file, and name that.")
         found = [InputFile(file, path) for file in _walk(path)]
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(path, "no such file or folder", "Check the path.") from None
@@ -41,7 +71,7 @@ def _expand(path: Path) -> list[InputFile]:
             unreadable, f"cannot be read ({error.strerror})", "Check it and its permissions."
         ) from None
     if not found:
-        raise InputError(path, "the folder is empty", "Name the folder that the profiler wrote to.")
+        raise InputError(path, "the folder is empty", "Name the folder that holds the files.")
     return found
 
 

@@ -8,7 +8,7 @@ from horus_rules.graph.model import Graph, Notes, Numbering
 from horus_rules.graph.schema import NODES, id_columns
 from horus_rules.graph.table import MISSING, concat, follow
 
-_TIMES = ("start", "end", "first", "last", "serving_start", "serving_end")
+_TIMES = ("start", "end", "first", "last", "serving_start", "serving_end", "host_start")
 
 
 def merge(graphs: Sequence[Graph]) -> Graph:
@@ -29,7 +29,7 @@ def merge(graphs: Sequence[Graph]) -> Graph:
                     continue
                 elif column in text_columns:
                     table.columns[column] = follow(text_ids, values)
-                elif column in targets:
+                elif targets.get(column) in offsets:
                     table.columns[column] = np.where(
                         values == MISSING, values, values + offsets[targets[column]]
                     )
@@ -42,6 +42,7 @@ def merge(graphs: Sequence[Graph]) -> Graph:
         texts.all(),
         Notes(
             engine=engines.pop() if len(engines) == 1 else None,
+            origin=origin,
             synthetic=any(note.synthetic for note in notes),
             python_stacks=any(note.python_stacks for note in notes),
             graph_capture_only=all(note.graph_capture_only for note in notes),

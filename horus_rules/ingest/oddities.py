@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from horus_rules.engines.source import SourceIndex
 from horus_rules.graph.model import Graph
 from horus_rules.graph.table import MISSING
 from horus_rules.graph.vocabulary import SERVING_PHASES, Cause
@@ -31,14 +32,14 @@ def oddities_of_file(graph: Graph) -> list[str]:
     return found
 
 
-def oddities_of_run(graph: Graph, diagnostics: list[str]) -> list[str]:
+def oddities_of_traces(graph: Graph, diagnostics: list[str]) -> list[str]:
     devices, notes = graph["devices"], graph.notes
     found = []
     if notes.synthetic:
         found.append("This trace is synthetic: it comes from a simulation, not from a GPU.")
     if not len(devices) and not len(graph["steps"]):
         said = f' Nsight said: "{diagnostics[-1]}"' if diagnostics else ""
-        found.append(f"The capture holds no GPU activity, so nothing was judged.{said} {_HOW_TO_CAPTURE}")
+        found.append(f"The capture holds no GPU activity, so no trace was judged.{said} {_HOW_TO_CAPTURE}")
     elif not len(devices):
         found.append(
             f"The capture holds no GPU activity, so only the host was judged. On a GPU, {_HOW_TO_CAPTURE}"
@@ -59,5 +60,27 @@ def oddities_of_run(graph: Graph, diagnostics: list[str]) -> list[str]:
         found.append(
             "Some devices were recorded at different times, yet all are read as ranks of one run. If these "
             "are separate runs, check each by itself."
+        )
+    return found
+
+
+def oddities_of_servers(graph: Graph, index: SourceIndex | None) -> list[str]:
+    servers = graph["servers"]
+    found = []
+    if len(set(servers.model.tolist()) - {MISSING}) > 1:
+        found.append(
+            "The servers run different models, yet are read as one deployment. Check each by itself."
+        )
+    versions = {text for version in servers.version.tolist() if (text := graph.text(version))}
+    if index and graph.notes.engine not in (None, index.engine):
+        found.append(f"The source is {index.engine}'s, but the run is {graph.notes.engine}'s.")
+    elif (
+        index
+        and index.engine_version
+        and {v.partition("+")[0] for v in versions} - {index.engine_version.partition("+")[0]}
+    ):
+        found.append(
+            f"The source is of version {index.engine_version}, but the server ran {', '.join(sorted(versions))}: "
+            "defaults and lines may differ."
         )
     return found

@@ -88,9 +88,9 @@ class Block:
         if not clause:
             return WHOLE_RUN, self.scope
         variable, table = tokens(clause)
-        if table not in ("devices", "hosts"):
+        if table not in ("devices", "hosts", "servers"):
             hint = f"; loop over `d.{table}` inside a `let`" if table in NODES else ""
-            raise self.scope.source.error(table, f"a rule runs over `devices` or `hosts`{hint}")
+            raise self.scope.source.error(table, f"a rule runs over `devices`, `hosts` or `servers`{hint}")
         (rows,) = Collection.of(ir.Scan(str(table)), Entity(str(table))).branches
         scope = self.scope.bind({str(variable): rows.element})
         guards = tuple(check(guard, scope, condition) for guard in subtrees(clause))

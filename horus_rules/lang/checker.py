@@ -236,5 +236,6 @@ def _member(base: Value, name: str) -> Value:
         case One(column, target):
             return ir.Get(base, column, Entity(target))
         case Many() as edge:
-            return Collection.of(ir.Follow(base, edge), Entity(edge.target))
+            (rows,) = Collection.of(ir.Follow(base, edge), Entity(edge.target)).branches
+            return Collection((rows.giving(scalar(_member(rows.element, edge.then))) if edge.then else rows,))
     raise Mistake(f"`{node.name}` has no `{name}`{did_you_mean(name, node.members)}")

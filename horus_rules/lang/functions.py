@@ -56,9 +56,8 @@ def _extreme(name: str, *values: Value) -> Value:
 
 
 def _quantifier(name: str, values: Value) -> Value:
-    for branch in collection(values).branches:
-        condition(branch.element)
-    return Aggregate(name, collection(values), BOOL)
+    tests = (branch.giving(condition(branch.element)) for branch in collection(values).branches)
+    return Aggregate(name, Collection(tuple(tests)), BOOL)
 
 
 def _pick(name: str, values: Value) -> Value:
@@ -113,6 +112,8 @@ FUNCTIONS = {
     "distinct": Function("distinct(xs)", _ONE, _distinct),
     "coalesce": Function("coalesce(a, b)", _SEVERAL, _coalesce),
     "abs": Function("abs(x)", _ONE, lambda value: Op("abs", (scalar(value),), quantity(value))),
+    "floor": Function("floor(x)", _ONE, lambda value: Op("floor", (scalar(_number(value)),), COUNT)),
+    "optional": Function("optional(x)", _ONE, lambda x: Op("optional", (scalar(x),), scalar(x).type)),
     "number": Function("number(share)", _ONE, _number),
     "matches": Function('matches(text, "pattern")', _TWO, _matches),
 }

@@ -8,6 +8,7 @@ from horus_rules.lang.types import (
     NOTHING,
     NUMBER,
     SHARE,
+    TEXT,
     Entity,
     Quantity,
     Text,
@@ -43,6 +44,12 @@ def collection(value: Value) -> Collection:
 def condition(value: Value) -> Scalar:
     if isinstance(value, Collection):
         raise Mistake("expected a condition, but this is a collection; write `count(...) > 0`")
+    if isinstance(value.type, Text) and value.type.is_setting:
+        return Op(
+            "and",
+            tuple(Op("!=", (value, Const(off, TEXT)), BOOL) for off in ("false", "0", "none", "")),
+            BOOL,
+        )
     if value.type != BOOL:
         fix = "`is not None`" if isinstance(value.type, Entity) else "a comparison"
         raise Mistake(f"expected a condition, but this is {value.type}; add {fix}")

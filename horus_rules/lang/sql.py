@@ -15,10 +15,10 @@ from horus_rules.graph.schema import NODES
 from horus_rules.lang import ir
 from horus_rules.lang.aggregates import aggregation
 from horus_rules.lang.ir import Aggregate, Branch, Collection, Const, Get, Op, Scalar, Var
-from horus_rules.lang.types import BOOL, DURATION, NOTHING, Entity, Quantity, Text
+from horus_rules.lang.types import BOOL, COUNT, NOTHING, SIZE, Entity, Text
 
 _COMPARISONS = {"==": "=", "!=": "<>", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
-_FUNCTION_NAMES = {"min": "least", "max": "greatest"}
+_FUNCTION_NAMES = {"min": "least", "max": "greatest", "optional": "coalesce"}
 _TEXT_TESTS = {
     "==": "{} = {}",
     "!=": "{} <> {}",
@@ -88,14 +88,14 @@ class Select:
                 return self._row("texts", self._column(scalar)) + ".value"
             case Get(type=Text(choices)):
                 return f"[{', '.join(map(literal, choices))}][{self._column(scalar)} + 1]"
-            case Get(type=Quantity()):
-                return f"{self._column(scalar)}::BIGINT" if scalar.type != DURATION else self._column(scalar)
+            case Get(type=kind) if kind in (COUNT, SIZE):
+                return f"{self._column(scalar)}::BIGINT"  # a narrow column would overflow in arithmetic
             case Get():
                 return self._column(scalar)
             case Aggregate():
                 self._values[scalar] = self._aggregate(scalar)
                 return self._values[scalar]
-            case Op(name) if scalar.type == BOOL and name not in ("if", "coalesce"):
+            case Op(name) if scalar.type == BOOL and name not in ("if", "coalesce", "optional"):
                 return f"coalesce({self._truth(scalar)}, false)"
             case Op():
                 return self._operation(scalar)

@@ -47,6 +47,7 @@ class Quantity:
 @dataclass(frozen=True)
 class Text:
     choices: tuple[str, ...] = ()
+    is_setting: bool = False  # a flag's value, which can also stand as a condition
 
     def __str__(self) -> str:
         return "text"
@@ -88,8 +89,15 @@ NAMED_TYPES: dict[str, Type] = {
 
 
 def type_of(member: Field) -> Type:
-    quantities: dict[str, Type] = {"duration": DURATION, "bytes": SIZE, "count": COUNT, "bool": BOOL}
-    return quantities.get(member.unit, Text(member.choices))
+    quantities: dict[str, Type] = {
+        "duration": DURATION,
+        "bytes": SIZE,
+        "count": COUNT,
+        "share": SHARE,
+        "number": NUMBER,
+        "bool": BOOL,
+    }
+    return quantities.get(member.unit, Text(member.choices, is_setting=member.unit == "setting"))
 
 
 def unit_of(kind: Type) -> str | None:

@@ -12,6 +12,7 @@ from horus_rules.diagnose.report import Device, Focus, Report, StepCounts, Trace
 from horus_rules.render import ledger
 from horus_rules.render.layout import heading, labelled
 from horus_rules.render.names import short_name
+from horus_rules.render.servers import server_facts
 from horus_rules.render.terminal import inert
 from horus_rules.units import counted, format_duration, format_share, format_value
 
@@ -27,7 +28,7 @@ _STEP_FIGURES = {
 
 def overview(report: Report, console: Console, verbose: bool) -> Iterator[RenderableType]:
     yield _title(report)
-    if rows := list(_facts(report)):
+    if rows := [*_facts(report), *server_facts(report, verbose)]:
         yield labelled(rows)
     if not report.devices:
         return
@@ -45,11 +46,12 @@ def overview(report: Report, console: Console, verbose: bool) -> Iterator[Render
 
 
 def _title(report: Report) -> Text:
-    names = [Path(each.path).name for each in report.inputs]
+    captures = [Path(each.path).absolute().parent.name for each in report.inputs if each.kind == "capture"]
+    names = captures or [Path(each.path).name for each in report.inputs]
     cards = Counter(device.name or "unnamed GPU" for device in report.devices)
     parts = [
         names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else ""),
-        ENGINE_NAMES.get(report.run.engine or "", ""),
+        " ".join(filter(None, [ENGINE_NAMES.get(report.run.engine or ""), report.run.version])),
         ", ".join(f"{count} x {name}" for name, count in cards.items()),
     ]
     title = Text(inert("  |  ".join(filter(None, parts))), "bold")

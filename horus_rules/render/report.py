@@ -35,7 +35,7 @@ def _sections(report: Report, verbose: bool) -> Iterator[RenderableType]:
             yield labelled(((each.rule, each.message) for each in explained), "green")
         if absent := [each.rule for each in cleared if each not in explained]:
             yield Text.assemble(("No sign of: ", "green"), f"{', '.join(absent)}.")
-    if report.needs and (judged or verbose):
+    if report.needs and (judged or verbose or report.servers):
         yield heading("Missing evidence")
         yield labelled(_needs(report), "yellow")
     if verbose and report.metrics:
@@ -107,8 +107,9 @@ def _bound(finding: Finding, report: Report) -> str:
 
 
 def _evidence(group: Evidence) -> str:
-    name = short_name(group.name or "unnamed")
-    what = f"{name} {group.collection}" if group.collection in ("gaps", "steps") else f"x {name}"
+    name = short_name(group.name or "")
+    is_a_word = not name or group.collection in ("gaps", "steps", "samples", "batches", "kv_allocations")
+    what = f"{name} {group.collection}".strip() if is_a_word else f"x {name}"
     longest = f"the longest {format_duration(group.longest_ns)} at {format_moment(group.longest_start_ns)}"
     where = f", in {short_name(group.where)}" if group.where else ""
     return f"{group.count:,} {what}, {format_duration(group.time_ns)} in all; {longest}{where}"

@@ -80,7 +80,8 @@ def _kernels(trace: Trace) -> Table:
             kernels.next[ids[:-1]], kernels.previous[ids[1:]] = ids[1:], ids[:-1]
     kernels.span = follow(trace.calls.parent, kernels.launch)
     kernels.shape = np.where(kernels.in_graph, MISSING, follow(trace.spans.shape, kernels.span))
-    # Filled in once all ranks are together.
+    # Filled in once all ranks, and the source, are together.
+    kernels.source = missing(len(kernels))
     kernels.collective, kernels.late = missing(len(kernels)), np.zeros(len(kernels), bool)
     kernels.transfer, kernels.wait = missing(len(kernels), np.int64), missing(len(kernels), np.int64)
     return kernels
@@ -110,6 +111,7 @@ def _devices(trace: Trace, timelines: list[Timeline]) -> Table:
 def _hosts(trace: Trace, periods: list[Period]) -> Table:
     hosts = _periods(trace, periods)
     hosts.name = trace.texts.add_all(host.name for host in trace.hosts)
+    hosts.server = missing(len(hosts))
     hosts.pid = np.array([MISSING if host.pid is None else host.pid for host in trace.hosts], np.int64)
     return hosts
 
@@ -140,5 +142,5 @@ def _trimmed(name: str, table: Table) -> Table:
     if not node.is_event:
         return table
     table.duration = table.end - table.start
-    kept = {field.name for field in node.fields} | set(id_columns(name))
+    kept = {field.name for field in node.fields} | {*id_columns(name), "host_start"}
     return table.only(*(column for column in table.columns if column in kept))

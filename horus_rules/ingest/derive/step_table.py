@@ -22,6 +22,8 @@ def number_steps(timelines: list[Timeline], on_hosts: dict[int, Table]) -> Table
         steps.device, steps.host = np.full(len(steps), device, np.int32), np.full(len(steps), host, np.int32)
         steps.previous = np.where(index > 0, offset + index - 1, MISSING)
         steps.next = np.where(index < len(steps) - 1, offset + index + 1, MISSING)
+        for recorded in ("server", "batch", "waiting", "drafted", "accepted"):
+            steps.columns[recorded] = missing(len(steps), np.int64)
         steps.warm = np.ones(len(steps), bool)
         steps.warm[np.unique(steps.phase[:_WARM_UP_STEPS], return_index=True)[1]] = False
         if device != MISSING:

@@ -1,6 +1,6 @@
-"""Every node, field and edge, declared once. The type checker, the store and docs/schema.md read this."""
+"""The nodes that come from a trace."""
 
-from horus_rules.graph.members import Field, Many, Node, One
+from horus_rules.graph.members import INTERVAL, Field, Many, Node, One, in_focus, owned
 from horus_rules.graph.vocabulary import (
     ENGINES,
     FAMILIES,
@@ -14,13 +14,8 @@ from horus_rules.graph.vocabulary import (
     words,
 )
 
-_INTERVAL = (
-    Field("start", "duration", "When it began, counted from the first GPU activity, else the first event."),
-    Field("end", "duration", "When it ended."),
-    Field("duration", "duration", "Its whole length, also outside the focus window."),
-)
 _GPU_WORK = (
-    *_INTERVAL,
+    *INTERVAL,
     Field(
         "exposed", "duration", "The time that the ledger gives it: inside the focus window, and not hidden."
     ),
@@ -34,7 +29,7 @@ _GRAPH_NODE = (
     One("replay", "replays", "The replay that it ran in."),
 )
 _HOST_EVENT = (
-    *_INTERVAL,
+    *INTERVAL,
     Field("thread", "count", "The thread's id, as the trace gives it.", optional=True),
     One("host", "hosts", "The process that it ran in."),
     One("step", "steps", "The step that the host was working on when it began.", evidence="steps"),
@@ -42,22 +37,16 @@ _HOST_EVENT = (
 _HOST_TABLES = ("calls", "spans", "pauses")
 
 
-def _in_focus(via: str, tables: tuple[str, ...], whose: str = "Its", key: str = "id") -> list[Many]:
-    return [Many(t, t, via, f"{whose} {t} in the focus window.", key=key, in_focus=True) for t in tables]
-
-
-def _owned(via: str, tables: tuple[str, ...], doc: str) -> list[Many]:
-    return [Many(table, table, via, doc.format(table)) for table in tables]
-
-
 RUN = Node(
     "Run",
     "run",
     "The input as a whole.",
     Field("engine", "choice", "The serving engine, where the trace shows it.", choices=ENGINES),
-    Field("window", "duration", "The devices' focus windows added up; with no device, the hosts'."),
+    Field("window", "duration", "The devices' focus windows added up; else the hosts'; else the servers'."),
     Field("python_stacks", "bool", "Whether the profiler recorded Python stacks, which slows the host."),
     Field("graph_capture_only", "bool", "Whether the trace shows graphs being captured and no serving."),
+    Field("records_gc", "bool", "Whether the recorder was watching for garbage collections."),
+    Field("gpus", "count", "The GPUs of all the servers, else those in the traces.", optional=True),
     label="engine",
 )
 DEVICE = Node(
@@ -69,8 +58,8 @@ DEVICE = Node(
     Field("window", "duration", "The length of its focus window."),
     Field("busy", "duration", "The union of kernels, copies, memsets and opaque replays in that window."),
     One("host", "hosts", "The process that launched most of its work."),
-    *_in_focus("device", ("kernels", "copies", "replays", "gaps", "steps")),
-    *_in_focus("host", _HOST_TABLES, whose="Its host's", key="host"),
+    *in_focus("device", ("kernels", "copies", "replays", "gaps", "steps")),
+    *in_focus("host", _HOST_TABLES, whose="Its host's", key="host"),
     label="name",
     evidence="gpu",
 )
@@ -82,8 +71,9 @@ HOST = Node(
     Field("name", "text", "Its name."),
     Field("window", "duration", "Its devices' focus window; with no device, its first step to its last."),
     Field("has_gpu", "bool", "Whether the trace holds GPU activity of its launching."),
+    One("server", "servers", "The server that it is part of.", evidence="server"),
     Many("devices", "devices", "host", "The GPUs that it drives."),
-    *_in_focus("host", ("steps", *_HOST_TABLES)),
+    *in_focus("host", ("steps", *_HOST_TABLES)),
     label="name",
     evidence="host_activity",
 )
@@ -100,6 +90,7 @@ KERNEL = Node(
     *(Field(f"block_{axis}", "count", f"Threads of a block along {axis}.", optional=True) for axis in "xyz"),
     Field("shape", "text", "Input dimensions of the operator that launched it, if recorded; not in a graph."),
     Field("in_sampler", "bool", "Whether it runs after a forward pass's last model kernel, in that step."),
+    One("source", "sites", "The line that launches it, where only one can.", evidence="source"),
     One("next", "kernels", "The next kernel on its device and stream."),
     One("previous", "kernels", "The previous kernel on its device and stream."),
     Many(
@@ -143,7 +134,7 @@ REPLAY = Node(
     Field("name", "text", "`Graph replay`."),
     Field("opaque", "bool", "Whether the trace has it as one interval, with no kernels inside."),
     *_GPU_WORK,
-    *_owned("replay", ("kernels", "copies"), "The {} inside it."),
+    *owned("replay", ("kernels", "copies"), "The {} inside it."),
     label="name",
     evidence="gpu",
 )
@@ -152,7 +143,7 @@ GAP = Node(
     "gaps",
     "Time with nothing on a device. An idle stretch with several causes is several gaps.",
     Field("cause", "choice", "Why; see [the numbers](numbers.md).", choices=words(Cause), evidence="calls"),
-    *_INTERVAL,
+    *INTERVAL,
     One("device", "devices", "The GPU that was idle."),
     One("step", "steps", "The step whose work came next.", evidence="steps"),
     One("launch", "calls", "The call that launched that work.", evidence="calls"),
@@ -168,9 +159,17 @@ STEP = Node(
     "own, less any wait for requests. With no device, it is the engine's range on the host.",
     Field("phase", "choice", "What the batch held.", choices=words(Phase)),
     Field("index", "count", "Its place among its device's steps, from 0."),
-    Field("tokens", "count", "Tokens in the batch, where the range's name says.", optional=True),
-    Field("running", "count", "Requests in the batch, where the range's name says.", optional=True),
-    *_INTERVAL,
+    Field("tokens", "count", "Tokens in the batch, by the recorder or the range.", optional=True),
+    Field("running", "count", "Requests in the batch, by the recorder or the range.", optional=True),
+    *(
+        Field(name, "count", doc, optional=True, evidence="recorder")
+        for name, doc in (
+            ("waiting", "Requests left in the queue."),
+            ("drafted", "Speculative tokens that it verified."),
+            ("accepted", "Those of them that were accepted."),
+        )
+    ),
+    *INTERVAL,
     Field("busy", "duration", "How long its device was busy during it.", optional=True),
     Field("inferred", "bool", "Whether it was found in the kernel stream, with no range to mark it."),
     Field("warm", "bool", "False for the first of each phase among the first three steps."),
@@ -183,9 +182,14 @@ STEP = Node(
     ),
     One("device", "devices", "The GPU that ran it."),
     One("host", "hosts", "The process that scheduled it."),
+    One("server", "servers", "The server that it is part of.", evidence="server"),
+    One("batch", "batches", "The scheduler's decision that it ran.", evidence="recorder"),
+    Many("requests", "turns", "batch", "The requests in that batch.", key="batch", then="request"),
+    Many("kv_allocations", "kv_allocations", "batch", "That batch's changes to the KV cache.", key="batch"),
+    Many("flags", "flags", "server", "Its server's flags.", key="server"),
     One("next", "steps", "The step after it."),
     One("previous", "steps", "The step before it."),
-    *_owned("step", ("kernels", "copies", "replays", "gaps", *_HOST_TABLES), "All its {}."),
+    *owned("step", ("kernels", "copies", "replays", "gaps", *_HOST_TABLES), "All its {}."),
     label="phase",
     evidence="steps",
 )
@@ -200,7 +204,7 @@ CALL = Node(
     One(
         "frame", "spans", "The innermost Python frame around it that is not PyTorch's own.", evidence="spans"
     ),
-    *_owned("launch", ("kernels", "copies", "replays"), "The {} that it launched."),
+    *owned("launch", ("kernels", "copies", "replays"), "The {} that it launched."),
     label="name",
     evidence="calls",
 )
@@ -229,12 +233,4 @@ PAUSE = Node(
     label="name",
 )
 
-NODES = {node.table: node for node in (RUN, DEVICE, HOST, KERNEL, COPY, REPLAY, GAP, STEP, CALL, SPAN, PAUSE)}
-
-# Id columns that only a `Many` edge reads, and the table that each points into.
-HIDDEN_EDGES = {"kernels": {"collective": "kernels", "span": "spans"}}
-
-
-def id_columns(table: str) -> dict[str, str]:
-    """Each column of `table` that holds ids, and the table that they point into."""
-    return {edge.name: edge.target for edge in NODES[table].edges} | HIDDEN_EDGES.get(table, {})
+NODES = (RUN, DEVICE, HOST, KERNEL, COPY, REPLAY, GAP, STEP, CALL, SPAN, PAUSE)

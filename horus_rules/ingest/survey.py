@@ -1,0 +1,145 @@
+"""Sorts the input files by kind, and reads all but the traces, which are large and come last."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from horus_rules.engines.source import SourceIndex, build_index, read_index
+from horus_rules.errors import ForeignFileError, HorusError
+from horus_rules.ingest.facts import Facts, Format
+from horus_rules.ingest.files import Kind, head_of, kind_of
+from horus_rules.ingest.inputs import InputFile
+from horus_rules.ingest.readers import recording
+from horus_rules.ingest.server.grouping import LOG, Record, Servers
+from horus_rules.masking import mask_text
+from horus_rules.units import counted
+
+_MANIFEST, _DUMP = "capture", "metrics"
+
+
+@dataclass
+class Survey:
+    traces: list[tuple[InputFile, Kind]] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    recordings: dict[Path, recording.Recording] = field(default_factory=dict)
+    index: SourceIndex | None = None
+    kinds: dict[Path, str] = field(default_factory=dict)  # of each file that was used
+    starts: list[Facts] = field(default_factory=list)  # of a log that has several
+    chosen_start: int | None = None
+    warnings: list[str] = field(default_factory=list)
+    _skipped: defaultdict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
+
+    def skip(self, file: InputFile, reason: str) -> None:
+        self._skipped[reason].append(file.path)
+        self.kinds.pop(file.path, None)
+
+    def skipped(self) -> list[str]:
+        return [
+            f"Skipped {counted(len(paths), 'file')} ({reason}): {', '.join(path.name for path in paths[:3])}"
+            + (", ..." if len(paths) > 3 else ".")
+            for reason, paths in self._skipped.items()
+        ]
+
+
+def survey(files: Sequence[InputFile], engine_source: Path | None, run: int | None) -> Survey:
+    found = Survey()
+    for file in files:
+        try:
+            _sort(file, found, {each.path for each in files}, run)
+        except ForeignFileError:
+            if not file.folder:
+                raise
+            found.skip(file, "not a kind that is read")
+    if run not in (None, 1) and not found.starts:
+        raise HorusError(f"There is no run {run}: no input is a log with several server starts.")
+    if engine_source:
+        found.index = build_index(engine_source)
+    _pair_dumps(found)
+    said = [(record.path, record.facts.warnings) for record in found.records]
+    for path, warnings in (*said, *((path, each.warnings) for path, each in found.recordings.items())):
+        found.warnings += (mask_text(f"{path.name}: {text}" if len(files) > 1 else text) for text in warnings)
+    return found
+
+
+def stored_index(files: Sequence[InputFile]) -> SourceIndex | None:
+    return next((read_index(file.path) for file in files if _is_index(head_of(file.path))), None)
+
+
+def _is_index(head: str) -> bool:
+    return '"horus-source-index"' in head[:64]
+
+
+def group(found: Survey) -> Servers:
+    manifests = [record.path for record in found.records if record.kind == _MANIFEST]
+    servers = Servers(found.records, manifests, [*found.recordings, *(file.path for file, _ in found.traces)])
+    for path, each in found.recordings.items():
+        servers.of(path).recordings.append(each)
+    for manifest in manifests:
+        from horus_rules.ingest.records.capture import measured_period
+
+        for server in servers.all:
+            if any(record.path == manifest for record in server.shared):
+                server.measured = measured_period(manifest)
+    return servers
+
+
+def _sort(file: InputFile, found: Survey, paths: set[Path], run: int | None) -> None:
+    path, kind = file.path, kind_of(file.path)
+    head = head_of(path) if kind in ("kineto", None) else ""
+    if kind == "nsys-rep" and file.folder and path.with_suffix(".sqlite") in paths:
+        found.skip(file, "its export is beside it")
+    elif recording.recognises(head):
+        found.recordings[path], found.kinds[path] = recording.read_recording(path), "recorder"
+    elif _is_index(head):
+        found.index, found.kinds[path] = found.index or read_index(path), "source-index"
+    elif head and not (kind and '"traceEvents"' in head) and (form := _format_of(head)):
+        found.records += (Record(path, form.kind, facts) for facts in _one_start(path, form, found, run))
+        found.kinds[path] = form.kind
+    elif kind:
+        found.traces.append((file, kind))
+        found.kinds[path] = kind
+    else:
+        raise ForeignFileError(path, "this is not a trace, log, metrics dump or benchmark result")
+
+
+def _format_of(head: str) -> Format | None:
+    # Imported late: a run of traces alone needs none of them.
+    from horus_rules.ingest.records import capture, client, formats
+
+    return next(
+        (form for form in (*capture.FORMATS, client.FORMAT, *formats.FORMATS) if form.recognises(head)), None
+    )
+
+
+def _one_start(path: Path, form: Format, found: Survey, run: int | None) -> list[Facts]:
+    starts = form.read(path)
+    if len(starts) < 2 or form.kind != LOG:
+        return starts
+    if run is not None and not 1 <= run <= len(starts):
+        raise HorusError(f"{path}: there is no run {run}. The log has {len(starts)} server starts.")
+    served = [number for number, start in enumerate(starts, 1) if any(s.running for s in start.samples)]
+    found.starts, found.chosen_start = starts, run or max(served, default=len(starts))
+    found.warnings.append(
+        f"{path.name} has {len(starts)} server starts, which are separate runs. This is run "
+        f"{found.chosen_start}; choose another with --run."
+    )
+    return [starts[found.chosen_start - 1]]
+
+
+def _pair_dumps(found: Survey) -> None:
+    """Dumps of one server's counters tell most as a difference."""
+    dumps = [record for record in found.records if record.kind == _DUMP]
+    if len(dumps) < 2 or _MANIFEST in found.kinds.values():  # a capture has its own series
+        return
+    from horus_rules.ingest.records.prometheus import combine_dumps
+
+    if combined := combine_dumps([dump.path for dump in dumps]):
+        found.records = [
+            *(r for r in found.records if r.kind != _DUMP),
+            Record(dumps[-1].path, _DUMP, combined),
+        ]
+    else:
+        found.warnings.append(
+            f"The metrics dumps are not of one server, so figures are from {dumps[0].path.name}."
+        )

@@ -1,0 +1,101 @@
+"""Reads each trace into a graph of its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from horus_rules.errors import ForeignFileError
+from horus_rules.graph.model import Graph
+from horus_rules.ingest.derive.assemble import assemble
+from horus_rules.ingest.files import Advance, Kind
+from horus_rules.ingest.inputs import InputFile
+from horus_rules.ingest.ranks import RankClues, rank_clues
+from horus_rules.ingest.server.grouping import Servers
+from horus_rules.ingest.server.schedule import add_collections
+from horus_rules.ingest.survey import Survey
+from horus_rules.ingest.trace import Trace
+
+Progress = Callable[[str, float], None]  # what is being done, and the share of the whole that is done
+
+_READING = 0.85  # of a file's time; the rest is deriving
+
+
+@dataclass
+class Part:
+    file: InputFile
+    graph: Graph
+    clues: list[RankClues]
+    diagnostics: list[str]
+
+
+def read_traces(found: Survey, servers: Servers, progress: Progress) -> list[Part]:
+    def advance(name: str, done: float, share: float, read: float) -> None:
+        progress(f"Reading {name}", done + share * read * _READING)
+
+    sizes = np.array([file.path.stat().st_size + 1 for file, _ in found.traces])
+    shares = sizes / max(sizes.sum(), 1)
+    parts = []
+    for (file, kind), share, done in zip(found.traces, shares, np.cumsum(shares) - shares, strict=True):
+        try:
+            trace = _read(file.path, kind, partial(advance, file.path.name, done, share))
+        except ForeignFileError:
+            if not file.folder:
+                raise
+            found.skip(file, "not a kind that is read")
+            continue
+        server = servers.index_of(file.path)
+        add_collections(trace, [] if server is None else servers.all[server].recordings)
+        graph = assemble(trace)
+        if server is not None:
+            graph["hosts"].server[:] = server
+        parts.append(Part(file, graph, rank_clues(trace, graph["devices"].host.tolist()), trace.diagnostics))
+    return _without_doubles(parts, found)
+
+
+def _read(path: Path, kind: Kind, advance: Advance) -> Trace:
+    # Each reader brings a library that the other has no use for.
+    if kind == "kineto":
+        from horus_rules.ingest.readers.kineto import read_kineto
+
+        return read_kineto(path, advance)
+    from horus_rules.ingest.readers.nsight import read_nsight
+
+    return read_nsight(path, kind, advance)
+
+
+def _without_doubles(parts: list[Part], found: Survey) -> list[Part]:
+    """Engines leave graph-capture traces, and a merge of all ranks, beside the ranks' own files."""
+    any_serving = any(
+        len(part.graph["devices"]) and not part.graph.notes.graph_capture_only for part in parts
+    )
+    merged: set[tuple[int, ...]] = set()
+    singles: list[tuple[set[tuple[int, ...]], list[RankClues]]] = []
+    kept = []
+    for part in sorted(parts, key=lambda part: -len(part.graph["devices"])):
+        recordings = _recordings(part.graph)
+        if any_serving and part.graph.notes.graph_capture_only:
+            found.skip(part.file, "graph capture, not serving")
+        elif recordings and (recordings <= merged or (recordings, part.clues) in singles):
+            found.skip(part.file, "the same recording as another input")
+        else:
+            merged |= recordings if len(recordings) > 1 else set()
+            singles.append((recordings, part.clues))
+            kept.append(part.file)
+    return [part for part in parts if part.file in kept]
+
+
+def _recordings(graph: Graph) -> set[tuple[int, ...]]:
+    """Each device's process, extent and kernel time."""
+    devices, kernels, pids = graph["devices"], graph["kernels"], np.append(graph["hosts"].pid, 0)
+    return {
+        (
+            pids[host],
+            devices.first[device],
+            devices.last[device],
+            kernels.duration[kernels.device == device].sum(),
+        )
+        for device, host in enumerate(devices.host)
+    }
