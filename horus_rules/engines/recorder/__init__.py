@@ -1,4 +1,4 @@
-"""Puts the recorder where an engine finds it. `plugin/` is what runs there, as the package `horus_recorder`."""
+"""Puts the recorder where an engine finds it. `plugin/` runs there, as the package `horus_recorder`."""
 
 import os
 from collections.abc import Mapping

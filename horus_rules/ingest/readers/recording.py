@@ -173,7 +173,12 @@ class _Replay:
             tokens=np.array(self._member_tokens, np.int64),
         )
         return Recording(
-            **msgspec.structs.asdict(header) | {"replica": header.replica or 0},
+            engine=header.engine,
+            engine_version=header.engine_version,
+            pid=header.pid,
+            host=header.host,
+            rank=header.rank,
+            replica=header.replica or 0,
             kv_tokens=self._kv_tokens,
             effective=self._effective,
             warnings=self._warnings,

@@ -1,4 +1,4 @@
-"""One process's recording. Hooks only queue lines, and a thread writes them, so a slow disk delays no step."""
+"""One process's recording. Hooks queue lines and a thread writes them, so a slow disk delays no step."""
 
 from __future__ import annotations
 
@@ -27,6 +27,14 @@ class Journal:
         self.write = self._lines.append
         self._collecting_since = 0
         self._begin()
+
+    def _begin(self) -> None:
+        self._lines.clear()
+        self._lock = _thread.allocate_lock()
+        self._file: int | None = None
+        self._failed = False
+        self._place: dict[str, int | None] = {"rank": None, "replica": None}
+        self._place_written: dict[str, int | None] = {}
 
     def start(self) -> None:
         gc.callbacks.append(self.on_collection)
@@ -60,14 +68,6 @@ class Journal:
                 except OSError as error:
                     self._failed = True
                     self.warn(f"cannot write to {self._folder} ({error.strerror}); recording has stopped")
-
-    def _begin(self) -> None:
-        self._lines.clear()
-        self._lock = _thread.allocate_lock()
-        self._file: int | None = None
-        self._failed = False
-        self._place: dict[str, int | None] = {"rank": None, "replica": None}
-        self._place_written: dict[str, int | None] = {}
 
     def _start_in_child(self) -> None:
         self._begin()

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
 from enum import Enum
 from typing import Any
 
-_SECRET = re.compile(
-    r"(^|[._])(keys?|token|secrets?|password|passwd|credentials?|auth|authorization|headers)$|api_?key", re.I
-)
-_WORD = re.compile(r"[\w./+:, -]{0,200}")  # not a template, JSON, or an address with a password or a query
+_SECRET = re.compile(r"^_|(^|_)(keys?|auth|headers)(_|$)|token$|apikey|secret|passw|credential", re.I)
+_WORD = re.compile(r"(?!-)[\w./+:,-]{0,200}")  # not a flag, prose, JSON, or an address with a password
 _LONGEST_LIST = 256
 
 
 def fields_of(config: Any) -> dict[str, Any]:
-    names = getattr(config, "__struct_fields__", None) or getattr(config, "__dataclass_fields__", ())
-    return {name: getattr(config, name, None) for name in names if not name.startswith("_")}
+    names = [field.name for field in fields(config)] if is_dataclass(config) else []
+    return {name: getattr(config, name) for name in names if hasattr(config, name)}
 
 
 def flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -32,7 +32,8 @@ def flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str
 
 def _spell(value: Any) -> str | None:
     if isinstance(value, Enum):
-        return _spell(value.value if isinstance(value.value, str) else value.name)
+        as_typed = isinstance(value, int) or isinstance(value.value, str)
+        return _spell(value.value if as_typed else value.name)
     if value is None or isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, (int, float)):
@@ -40,8 +41,8 @@ def _spell(value: Any) -> str | None:
     if isinstance(value, str):
         return value if _WORD.fullmatch(value) else None
     if isinstance(value, (list, tuple)) and len(value) <= _LONGEST_LIST:
-        items = [text for text in map(_spell, value) if text is not None]
-        return f"[{', '.join(items)}]" if len(items) == len(value) else None
+        plain = all(isinstance(item, (int, float, str)) and _spell(item) is not None for item in value)
+        return json.dumps(value) if plain else None
     if type(value).__name__ == "dtype":
         return str(value).removeprefix("torch.")
     return None
