@@ -93,7 +93,7 @@ def _is_plain(group: str) -> bool:
 
 
 def _gpus(flags: Mapping[str, str]) -> int:
-    if flags.get("device_type") == "cpu":
+    if flags.get("device") == "cpu":
         return 0
     # Behind the user's own balancer each address holds only its share of the data-parallel ranks.
     if flags.get("data_parallel_external_lb") == "true":

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from horus_rules.errors import HorusError, InputError
+from horus_rules.errors import InputError
 from horus_rules.ingest.records.capture_files import Manifest
 from horus_rules.lab.capture.deployment import Deployment
 from horus_rules.lab.capture.scrub import copy_masked
@@ -63,9 +63,9 @@ def index_sources(deployment: Deployment, sources: Mapping[Server, Path], folder
             for server in servers:
                 (folder / server.name).mkdir(exist_ok=True)
                 write_index(index, folder / server.name / "source.json.gz")
-        except HorusError as error:
+        except Exception as error:  # whatever it is, it must not cost the run that came before
             for server in servers:
-                deployment.lacks("source index", str(error).rstrip("."), server)
+                deployment.lacks("source index", str(error).rstrip(".") or type(error).__name__, server)
 
 
 def list_gaps(deployment: Deployment, server: Server, folder: Path) -> None:

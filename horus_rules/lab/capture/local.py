@@ -23,6 +23,7 @@ from horus_rules.lab.capture.server import Server, ServerError, is_loopback
 
 _RUN_ELSEWHERE = {"docker", "podman", "nerdctl", "kubectl", "srun", "sbatch", "ssh"}
 _SHARED_VARIABLES = ("CUDA_VISIBLE_DEVICES", "NCCL_", "PYTORCH_", "TORCH_", "OMP_NUM_THREADS")
+_RANGES, _NO_NVTX = "step ranges in the trace", "`nvtx` package is missing"
 _OWN_RENDEZVOUS = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 
 
@@ -152,7 +153,7 @@ class Local(Deployment):
             return problem
         self._names_steps = self.engine.names_steps_on_request and not await super().start_profiler(server)
         if self.engine.names_steps_on_request and not self._names_steps:
-            self.lacks("step ranges in the trace", "the engine gives `nsys` none on this device or release")
+            self.lacks(_RANGES, "the engine gives `nsys` none on this device or release")
         return ""
 
     async def stop_profiler(self, server: Server) -> str:
@@ -168,6 +169,8 @@ class Local(Deployment):
             target = server.staging / "traces" / "nsight.sqlite"
             if problem := await self._nsys.export(target, self.options.start_timeout):
                 self.lacks("trace", problem, server)
+            elif _NO_NVTX in server.log.read_text(errors="replace"):
+                self.lacks(_RANGES, "the engine needs the `nvtx` package for them", server)
         elif self.manifest.profiled:
             await self._let_every_rank_write(server)
 
