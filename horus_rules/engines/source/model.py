@@ -12,20 +12,22 @@ class Site(msgspec.Struct, frozen=True, omit_defaults=True):
     line: int
     function: str = ""  # `Class.method`; empty at module level
     guard: str | None = None  # the condition under which the line runs, within its function
-    value: str | None = None  # what a rewrite writes, as source text
+    value: str | None = None  # what a rewrite writes; None for a fallback that leaves the flag as it is
     log: str | None = None  # the message logged beside a rewrite, with `{}` for each part that varies
     code: str = ""  # the line's text
     depends_on: tuple[str, ...] = ()  # the flags that the guard or the value reads
+    other_logs: tuple[str, ...] = ()  # other wordings of `log`, from branches beside the rewrite
 
 
 class Flag(msgspec.Struct, kw_only=True):
     name: str  # the field, dotted inside a nested group; or the environment variable
     kind: Literal["flag", "env"] = "flag"
     options: list[str] = []  # its spellings on the command line
-    default: str | None = None  # as source text; None where none is declared
+    default: str | None = None  # as source text, a string without its quotes; None where none is declared
     help: str = ""
     file: str
     line: int
+    aliases: dict[str, Site] = {}  # the names of its other long options, and where each is declared
     reads: list[Site] = []
     rewrites: list[Site] = []
 
