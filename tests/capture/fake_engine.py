@@ -6,6 +6,7 @@ fake_engine.py vllm|sglang serve MODEL [--fault NAME] [--pids FILE] [the engine'
 import gzip
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -97,6 +98,7 @@ def leave_a_daemon():
 
 
 tokens = []
+signal.signal(signal.SIGTERM, lambda *_: (print("one child failed"), os._exit(1)))
 sys.stdout.reconfigure(line_buffering=True)
 print("started with", sys.argv, "and", os.environ.get("HF_TOKEN"))
 if "--pids" in FLAGS:

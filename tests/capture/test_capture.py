@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 import shlex
 import signal
 import socket
@@ -8,13 +9,15 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from horus_rules.errors import HorusError
 from horus_rules.ingest.records.capture import FORMATS, measured_period
-from horus_rules.lab.capture import CaptureError, CaptureOptions, drive, run, run_capture
+from horus_rules.ingest.records.capture_nvml import Machine, Process, Reading
+from horus_rules.lab.capture import CaptureError, CaptureOptions, drive, monitor, run, run_capture
 from horus_rules.lab.load import Workload
 
 FAKE = [sys.executable, "-S", str(Path(__file__).with_name("fake_engine.py"))]
@@ -117,6 +120,7 @@ def test_a_capture_holds_the_run_and_none_of_its_secrets(engine, monkeypatch):
     assert start < end
     profiled_after = files()["server-0/server.log"].read_text().partition("profiling after ")[2].split()[0]
     assert int(profiled_after) >= 2 + 2
+    assert "one child failed" not in files()["server-0/server.log"].read_text()
     assert_nothing_is_left()
 
 
@@ -165,6 +169,30 @@ def test_a_signal_ends_our_processes_and_no_others(number):
 def test_a_release_without_our_profiler_flag_is_started_the_older_way():
     assert capture(command=serve("--fault", "old")).manifest.status == "complete"
     assert "server-0/traces/rank0.trace.json.gz" in files()
+
+
+def test_the_source_is_found_through_the_servers_interpreter_and_never_imported(monkeypatch):
+    Path("site/vllm").mkdir(parents=True)
+    Path("site/vllm/__init__.py").write_text("open('imported', 'w')")
+    monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()))
+    result = capture(command=serve(), source_index=True, profiler="none", profile_after=600)
+
+    assert result.manifest.status == "complete"
+    assert "site/vllm" in gaps(result)["source index"]  # found, and refused for having no flags
+    assert not Path("imported").exists()
+
+
+def test_nvml_is_sampled_for_the_servers_own_processes(monkeypatch):
+    def sample(ours):
+        pids = Path("pids").read_text().split() if Path("pids").exists() else []
+        held = [Process(pid, 5, pid in ours) for pid in (os.getpid(), *map(int, pids))]
+        return [Reading(time=1, gpu=0, memory_free=1, processes=held)]
+
+    monkeypatch.setattr(monitor, "Gpus", lambda: SimpleNamespace(machine=Machine, sample=sample, close=int))
+    capture(command=serve(), profiler="none")
+
+    memory = {use.owner: use.bytes for use in facts("server-0/nvml.jsonl").memory}
+    assert memory == {"unattributed": 10, "other_processes": 5, "unused": 1}
 
 
 def test_attaching_says_what_it_cannot_get_and_leaves_the_server_running():

@@ -33,7 +33,7 @@ class Sglang(Engine):
     names_steps_on_request = False
     info_routes = ("/server_info", "/get_server_info")  # the second is the older name
     how_to_show_flags = "give its key with --api-key"
-    how_to_allow_profiling = "start it with --admin-api-key KEY, and give capture --admin-key KEY"
+    how_to_allow_profiling = "start it with --admin-api-key, and give capture the same as --admin-key"
 
     def switches(self, launch: Launch) -> Switches:
         switches = Switches(["--enable-metrics"])

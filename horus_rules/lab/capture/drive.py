@@ -60,7 +60,7 @@ class Drive:
         sampling = asyncio.create_task(monitor.keep_sampling())
         profiling = asyncio.create_task(stretch.follow_load())
         try:
-            await self._send("Measuring", self._plan, self.load, stretch.on_finished)
+            await self._send("Measuring", self._plan, self.load, stretch.on_progress)
             stretch.on_load_end()
             sampling.cancel()
             await asyncio.sleep(SETTLE_S)
@@ -75,13 +75,13 @@ class Drive:
                 self._manifest.warnings += stretch.warnings(self._manifest.measured)
 
     async def _send(
-        self, stage: str, plan: Plan, result: LoadResult, on_finished: Callable[[int], None] = lambda _: None
+        self, stage: str, plan: Plan, result: LoadResult, tell: Callable[[int, int], None] = lambda *_: None
     ) -> None:
         servers, router = self._deployment.servers, self._options.router
 
-        def follow(_sent: int, _first_tokens: int, finished: int) -> None:
+        def follow(_sent: int, first_tokens: int, finished: int) -> None:
             self._progress(stage, finished / plan.requests)
-            on_finished(finished)
+            tell(first_tokens, finished)
             if result.timings and (last := result.timings[-1]).error == "timeout":
                 silence = f"a request got nothing for {self._options.timeout:g} s (--timeout)"
                 raise ServerError(f"the server hangs: {silence}", servers[last.replica])

@@ -109,14 +109,14 @@ class Local(Deployment):
         sockets = listening(self.family.members())
         if not any(port == server.port for _, port in sockets):
             raise ServerError(f"what answers on port {server.port} is not the server that we started", server)
-        public = sorted({port for host, port in sockets if not is_loopback(host)})
+        public = {port: name for (host, port), name in sockets.items() if not is_loopback(host)}
         if server.port in public:
             raise ServerError(
                 "the server listens beyond loopback, so the command must have dropped --host", server
             )
         if public:
-            ports = ", ".join(map(str, public))
-            self.manifest.warnings.append(f"The engine opened ports of its own beyond loopback: {ports}.")
+            ports = ", ".join(f"{port} ({name})" for port, name in sorted(public.items()))
+            self.manifest.warnings.append(f"Ports that no flag controls were open beyond loopback: {ports}.")
         self._ready = True
 
     async def _start_again_if_too_old(self) -> bool:

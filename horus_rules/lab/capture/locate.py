@@ -10,6 +10,7 @@ import psutil
 
 from horus_rules.engines.serving import Description
 
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH")
 _FIND = "import importlib.util as u, sys; print(u.find_spec(sys.argv[1]).submodule_search_locations[0])"
 
 
@@ -28,10 +29,11 @@ def engine_package(name: str, processes: Sequence[psutil.Process]) -> Path | Non
         with suppress(psutil.Error, OSError, subprocess.SubprocessError):
             # A script does not search its working folder for packages, and `-m` does.
             folder = process.cwd() if "-m" in process.cmdline() else "/"
+            search = {key: value for key, value in process.environ().items() if key in _SEARCH_PATHS}
             command = [str(python), "-c", _FIND, name]
             answer = subprocess.run(
                 command,
-                env=process.environ() or None,
+                env=os.environ | search,
                 cwd=folder,
                 capture_output=True,
                 timeout=30,

@@ -123,12 +123,15 @@ def _is_alive(process: psutil.Process) -> bool:
         return False
 
 
-def listening(processes: Sequence[psutil.Process]) -> set[tuple[str, int]]:
-    found = set()
+def listening(processes: Sequence[psutil.Process]) -> dict[tuple[str, int], str]:
+    """The name of the process at each host and port."""
+    found: dict[tuple[str, int], str] = {}
     for process in processes:
         with suppress(psutil.Error):
             sockets = process.net_connections("tcp")
-            found |= {(s.laddr.ip, s.laddr.port) for s in sockets if s.status == psutil.CONN_LISTEN}
+            found |= {
+                (s.laddr.ip, s.laddr.port): process.name() for s in sockets if s.status == psutil.CONN_LISTEN
+            }
     return found
 
 

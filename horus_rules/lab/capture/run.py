@@ -102,6 +102,8 @@ class _Capture:
                 self._failure = error
             self._progress("Stopping", 0)
             await self._until_a_signal(self._gather())
+            for server in self._deployment.servers:
+                server.close_log()
         finally:
             await self._deployment.stop()
 

@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -44,6 +45,11 @@ class Server:
     @property
     def port(self) -> int:
         return urlsplit(self.url).port or (443 if self.url.startswith("https") else 80)
+
+    def close_log(self) -> None:
+        """What an engine says while it is being ended reads like a crash, so that goes to a deleted file."""
+        if self.log.exists():
+            Path(shutil.copyfile(self.log, self.log.with_suffix(".closed"))).replace(self.log)
 
     async def ask(
         self, route: str, timeout: float, body: object = None, key: str | None = None

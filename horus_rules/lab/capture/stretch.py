@@ -19,7 +19,7 @@ class Stretch:
         sampled = () if self._options.profiler == "nsys" else deployment.servers
         self._samplers = [GilSampler(deployment, server) for server in sampled]
         self._steady, self._load_ended = asyncio.Event(), asyncio.Event()
-        self._steady_after = max(1, plan.requests // 5)
+        self._steady_after, self._is_open = max(1, plan.requests // 5), not plan.concurrency
         # A load of one wave has no steady part, and would be over by the time that a request had ended.
         is_short = plan.requests < 2 * (plan.concurrency or DEFAULT_CONCURRENCY)
         self.from_the_start = self._options.profile_after == 0 or (
@@ -27,7 +27,9 @@ class Stretch:
         )
         self._pauses: list[Period] = []
 
-    def on_finished(self, requests: int) -> None:
+    def on_progress(self, first_tokens: int, finished: int) -> None:
+        # Open arrivals may come in one burst, which is nearly over once some of it has ended.
+        requests = first_tokens if self._is_open else finished
         if requests >= self._steady_after and self._options.profile_after is None:
             self._steady.set()
 
@@ -39,7 +41,8 @@ class Stretch:
         if not self.from_the_start:
             await _wait(self._steady, self._options.profile_after)
             if self._load_ended.is_set():
-                self._deployment.lacks("trace", "the load ended first; send more, or use --profile-after 0")
+                what = "GIL samples" if self._options.profiler == "none" else "trace"
+                self._deployment.lacks(what, "the load ended first; send more, or use --profile-after 0")
                 return
             await self.start()
         await _wait(self._load_ended, self._options.profile_seconds)
