@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from horus_rules.errors import HorusError
@@ -103,6 +104,12 @@ class EntryReader:
 def _fields(entry: object) -> dict[str, Any]:
     if not isinstance(entry, dict):
         raise EntryError("this is not a JSON object", _GIVE_AN_INPUT)
+    try:
+        msgspec.json.encode(entry)
+    except UnicodeEncodeError:  # an escaped surrogate with no partner, as a cut emoji leaves
+        raise EntryError(
+            "its text has half of a character", "Remove the lone \\ud800-\\udfff escape."
+        ) from None
     if isinstance(body := entry.get("body"), dict):  # OpenAI's batch format
         if not str(entry.get("url", "/completions")).endswith("/completions"):
             raise EntryError("its `url` is not a completion's or a chat's", "Remove such requests.")
@@ -118,7 +125,7 @@ def _list(fields: dict[str, Any], key: str) -> list[Any]:
     return items
 
 
-def _message(item: object) -> Message:
+def _message(item: Any) -> Message:
     match item:
         case {"role": str(), "content": str() | list()} | {"role": str(), "tool_calls": list()}:
             return dict(item)

@@ -95,7 +95,7 @@ class Replica:
             else model.id
             for model in self.models
         }
-        if name in names.values():
+        if name and name in names.values():
             return name
         if name is None or name in names:
             return names[name or self.models[0].id]
