@@ -64,14 +64,16 @@ class Trace:
         return Path(path)
 
 
-def graph_of(*paths, window="all"):
-    return with_window(load(Inputs(list_inputs(paths)), lambda stage, done: None), Window.parse(window))
+def graph_of(*paths, window="all", **options):
+    return with_window(
+        load(Inputs(list_inputs(paths), **options), lambda stage, done: None), Window.parse(window)
+    )
 
 
-def asking(*paths, window="all"):
+def asking(*paths, window="all", **options):
     """A function that evaluates queries on these files."""
     program = load_program([])
-    analysis = Analysis(graph_of(*paths, window=window), program)
+    analysis = Analysis(graph_of(*paths, window=window, **options), program)
     return lambda text: answer_query(program.check_query(text), analysis).value
 
 

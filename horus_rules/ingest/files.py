@@ -17,7 +17,6 @@ Advance = Callable[[float], None]  # told what share of a file has been read
 
 COPY_AGAIN = "Copy it again from where it was made, or capture again and let the profiler finish writing."
 _GZIP = b"\x1f\x8b"
-_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ARCHIVES = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz", b"BZh": "bzip2"}
 
 
@@ -49,13 +48,6 @@ def open_content(path: Path, advance: Advance = lambda _: None) -> Iterator[Cont
     except OSError as error:
         next_step = "Check its permissions, and that the temporary folder (TMPDIR) has room."
         raise InputError(path, f"cannot be read ({error.strerror})", next_step) from None
-
-
-def head_of(path: Path) -> str:
-    """Enough of a text file to tell its format by."""
-    with open_content(path) as content:
-        head = content.read(256 * 1024)
-    return head.decode("utf-16" if head.startswith(_UTF16) else "utf-8-sig", errors="replace")
 
 
 def kind_of(path: Path) -> Kind | None:

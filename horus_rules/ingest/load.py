@@ -12,11 +12,10 @@ from horus_rules.ingest.inputs import Inputs
 from horus_rules.ingest.merge import merge
 from horus_rules.ingest.oddities import oddities_of_file, oddities_of_servers, oddities_of_traces
 from horus_rules.ingest.ranks import assign_ranks
-from horus_rules.ingest.server.assemble import add_servers
+from horus_rules.ingest.server.assemble import add_servers, model_name
 from horus_rules.ingest.survey import group, survey
 from horus_rules.ingest.trace import Trace
 from horus_rules.ingest.traces import Progress, read_traces
-from horus_rules.masking import mask_text
 
 
 def load(inputs: Inputs, progress: Progress) -> Graph:
@@ -44,7 +43,7 @@ def load(inputs: Inputs, progress: Progress) -> Graph:
     notes.runs = [
         {"number": number, "judged": number == found.chosen_start, "samples": len(start.samples)}
         | {name: getattr(start, name) for name in ("engine", "version", "kv_tokens")}
-        | {"model": start.model and mask_text(start.model)}
+        | {"model": model_name(start.model)}
         for number, start in enumerate(found.starts, 1)
     ]
     notes.warnings = [

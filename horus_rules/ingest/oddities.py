@@ -80,7 +80,7 @@ def oddities_of_servers(graph: Graph, index: SourceIndex | None) -> list[str]:
         and {v.partition("+")[0] for v in versions} - {index.engine_version.partition("+")[0]}
     ):
         found.append(
-            f"The source is of version {index.engine_version}, but the server ran {', '.join(sorted(versions))}: "
-            "defaults and lines may differ."
+            f"The source is of version {index.engine_version}, but the server ran "
+            f"{', '.join(sorted(versions))}: defaults and lines may differ."
         )
     return found

@@ -8,9 +8,10 @@ from pathlib import Path
 from horus_rules.engines.source import SourceIndex, build_index, read_index
 from horus_rules.errors import ForeignFileError, HorusError
 from horus_rules.ingest.facts import Facts, Format
-from horus_rules.ingest.files import Kind, head_of, kind_of
+from horus_rules.ingest.files import Kind, kind_of
 from horus_rules.ingest.inputs import InputFile
 from horus_rules.ingest.readers import recording
+from horus_rules.ingest.records.text import read_head
 from horus_rules.ingest.server.grouping import LOG, Record, Servers
 from horus_rules.masking import mask_text
 from horus_rules.units import counted
@@ -63,7 +64,7 @@ def survey(files: Sequence[InputFile], engine_source: Path | None, run: int | No
 
 
 def stored_index(files: Sequence[InputFile]) -> SourceIndex | None:
-    return next((read_index(file.path) for file in files if _is_index(head_of(file.path))), None)
+    return next((read_index(file.path) for file in files if _is_index(read_head(file.path))), None)
 
 
 def _is_index(head: str) -> bool:
@@ -86,7 +87,7 @@ def group(found: Survey) -> Servers:
 
 def _sort(file: InputFile, found: Survey, paths: set[Path], run: int | None) -> None:
     path, kind = file.path, kind_of(file.path)
-    head = head_of(path) if kind in ("kineto", None) else ""
+    head = read_head(path) if kind in ("kineto", None) else ""
     if kind == "nsys-rep" and file.folder and path.with_suffix(".sqlite") in paths:
         found.skip(file, "its export is beside it")
     elif recording.recognises(head):

@@ -24,7 +24,7 @@ SERVER = Node(
     Field("replicas", "count", "The schedulers that its samples tell apart, at least 1."),
     Field("window", "duration", "A capture's measured load, else its first busy sample to its last."),
     *in_focus("server", ("samples", "gpu_samples", "batches", "requests", "kv_allocations")),
-    *owned("server", ("hosts", "flags", "figures", "memory", "links"), "Its {}."),
+    *owned("server", ("hosts", "flags", "figures", "memory", "notices", "links"), "Its {}."),
     label="name",
     evidence="server",
 )
@@ -189,6 +189,14 @@ FIGURE = Node(
     _SERVER,
     label="name",
 )
+NOTICE = Node(
+    "Notice",
+    "notices",
+    "A distinct warning or start-up message in a server's log.",
+    Field("text", "text", "The message, without its prefix."),
+    _SERVER,
+    label="text",
+)
 LINK = Node(
     "Link",
     "links",
@@ -248,6 +256,7 @@ NODES = (
     FLAG,
     SITE,
     FIGURE,
+    NOTICE,
     LINK,
     BENCHMARK,
     TOTAL,

@@ -1,5 +1,6 @@
 """Adds the servers' tables to a graph of traces."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -29,7 +30,7 @@ def add_servers(
     graph["steps"].server = follow(graph["hosts"].server, graph["steps"].host)
 
     own = [_own_rows(server, notes.origin, index) for server in servers]
-    for name in ("samples", "gpu_samples", "flags", "figures", "memory", "links"):
+    for name in ("samples", "gpu_samples", "flags", "figures", "memory", "notices", "links"):
         rows = ({**row, "server": number} for number, tables in enumerate(own) for row in tables[name])
         graph.tables[name] = table_of(name, rows, texts)
     notices = [notice for record in records for notice in record.facts.notices]
@@ -79,6 +80,7 @@ def _own_rows(server: Server, origin: int, index: SourceIndex | None) -> dict[st
         "flags": list(flag_rows(server, index)),
         "figures": [row for rows in figures.values() for row in rows],
         "memory": list(_memory_rows(server)),
+        "notices": [{"text": notice} for fact in facts for notice in fact.notices],
         "links": [vars(link) for link in next((fact.links for fact in facts if fact.links), [])],
     }
 
@@ -109,13 +111,18 @@ def _benchmark_rows(records: Sequence[Record]) -> Iterator[Row]:
 
 
 def _server_row(server: Server, load: list[Row]) -> Row:
-    model = server.first("model")
     return {name: server.first(name) for name in ("engine", "role", "gpus", "kv_tokens")} | {
         "name": server.name,
         "version": server.first("version") or server.first("engine_version"),
-        "model": model and mask_text(model),
+        "model": model_name(server.first("model")),
         "replicas": len({row["replica"] for row in load}) or 1,
     }
+
+
+def model_name(given: str | None) -> str | None:
+    """An engine may print the folder that Hugging Face's cache has for the model."""
+    cached = re.search(r"/models--([^/]+)/snapshots/", given or "")
+    return cached[1].replace("--", "/") if cached else given and mask_text(given)
 
 
 def _first_moment(servers: Sequence[Server]) -> int:
