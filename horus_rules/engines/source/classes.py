@@ -110,7 +110,7 @@ class Classes:
         return self.constant(value, field.file, field.owner) if value else None
 
     def constant(self, value: ast.expr, file: str, owner: str = "", depth: int = 0) -> str:
-        """Follows `Class.NAME` and `NAME` to the value that they stand for. An enum's member stays as it is."""
+        """Follows `Class.NAME` and `NAME` to their value. An enum's member stays as it is."""
         scopes = [(file, self.module(file).body)]
         if isinstance(value, ast.Attribute):
             owner, scopes = syntax.dotted(value.value), []

@@ -13,7 +13,10 @@ Guard = tuple[tuple[ast.expr, bool], ...]  # tests, each with the outcome that l
 
 _ATTRIBUTE = re.compile(r"\.(\w+)")
 _FROM_LIBRARY = re.compile(rf"from (?:vllm\.)?(?:{kernels.LIBRARIES.pattern})\S* import (\([^)]*|.*)")
-_TELLTALES = ("](", "ops.", "env", "logger.", "_args", "view:", "getattr(")
+_IMPORT = re.compile(r"import [\w. ]+")
+_WORD = re.compile(r"\w+")
+_GETTER = re.compile(r"get_\w+\(\)")
+_TELLTALES = ("](", "ops.", "envs.", "environ", "getenv", "env_var", "logger.warn")
 _LONGEST_TEXT = 400
 
 
@@ -57,18 +60,39 @@ class _File:
         self._lines = text.split("\n")
         self._imports: dict[str, str] = {}
         wrappers = {name for names in _FROM_LIBRARY.findall(text) for name in re.findall(r"\w{3,}", names)}
-        self._telltales = (*_TELLTALES, *wrappers, *set(kernels.LIBRARIES.findall(text)))
+        aliases = [
+            name
+            for line in _IMPORT.findall(text)
+            if kernels.LIBRARIES.search(line)
+            for name in line.split()[-1:]
+        ]
+        self._telltales = (
+            *_TELLTALES,
+            *{f"{name}(" for name in wrappers},
+            *{f"{name}." for name in {*aliases, *wrappers}},
+        )
 
     def walk(self) -> None:
         self._block(syntax.parse_only(self._text, self._matters).body, _Place(Scope(self._holders)), ())
 
     def _matters(self, function: str) -> bool:
-        if any(telltale in function for telltale in self._telltales):
+        if (
+            any(map(function.__contains__, self._telltales))
+            or "server_args" in function
+            or "(view" in function
+        ):
             return True
-        could_hold = (
-            "config" in self._file or "arg" in self._file or "onfig" in function or "get_" in function
-        )
-        return could_hold and not self._holders.flags.keys().isdisjoint(_ATTRIBUTE.findall(function))
+        nearby = "config" in self._file or "arg" in self._file
+        could_hold = nearby or "_config" in function or "_args" in function or _GETTER.search(function)
+        return bool(could_hold) and not self._holders.flags.keys().isdisjoint(_ATTRIBUTE.findall(function))
+
+    def _is_idle(self, statement: ast.stmt, scope: Scope) -> bool:
+        """Most statements can be passed over by their text, which is far quicker than walking them."""
+        text = " ".join(self._lines[statement.lineno - 1 : statement.end_lineno])
+        if any(map(text.__contains__, self._telltales)) or "logger." in text:
+            return False
+        words = _WORD.findall(text)
+        return self._holders.flags.keys().isdisjoint(words) and scope.sources.keys().isdisjoint(words)
 
     def _block(self, block: list[ast.stmt], place: _Place, guard: Guard, is_branch: bool = False) -> None:
         for position, statement in enumerate(block):
@@ -87,6 +111,9 @@ class _File:
                     is_branch = True
             elif hasattr(statement, "body") or isinstance(statement, ast.Match):
                 self._compound(statement, place, guard)
+            elif self._is_idle(statement, place.scope):
+                if isinstance(statement, ast.Assign) and isinstance(target := statement.targets[0], ast.Name):
+                    place.scope.objects[target.id] = place.scope.holder(statement.value)
             else:
                 self._simple(block, position, place, guard, is_branch)
 

@@ -11,7 +11,7 @@ ARGUMENTS = "<arguments>"  # the holder of every top-level flag
 
 @dataclass
 class Holders:
-    """The objects that carry flags: the arguments, a config class, or a nested group under its flag's name."""
+    """What carries flags: the arguments, a config class, or a nested group under its flag's name."""
 
     flags: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # attribute, then holder
     groups: dict[tuple[str, str], str] = field(default_factory=dict)
@@ -61,7 +61,8 @@ class Scope:
         return inner
 
     def bind(self, variable: str, value: ast.expr) -> None:
-        self.sources[variable] = self.sources.get(variable, set()) | self.depends_on(value)
+        if sources := self.depends_on(value):
+            self.sources[variable] = self.sources.get(variable, set()) | sources
         self.objects[variable] = self.holder(value)
         if flags := self.flags(value):
             self.copies[variable] = flags
