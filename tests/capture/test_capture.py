@@ -263,6 +263,13 @@ def test_a_port_in_use_is_refused():
     assert not Path("out").exists()
 
 
+def test_attaching_to_nothing_leaves_no_folder_in_the_way():
+    with socket.socket() as closed, pytest.raises(HorusError, match="no answer"):
+        closed.bind(("127.0.0.1", 0))
+        capture(attach=[f"127.0.0.1:{closed.getsockname()[1]}"])
+    assert not Path("out").exists()
+
+
 def test_nothing_is_overwritten():
     Path("out").mkdir()
     Path("out/mine").touch()

@@ -31,6 +31,7 @@ class Deployment:
     def prepare(self) -> None:
         """Refuses what cannot work, before anything is started or written."""
         self.add_servers(list(self.options.attach), self.options.api_key)
+        asyncio.run(self._identify())
 
     def add_servers(self, addresses: list[str], api_key: str | None) -> None:
         urls = [base_url(address) for address in addresses]
@@ -47,8 +48,11 @@ class Deployment:
             self.manifest.missing.append(Gap(what, why, name))
 
     async def start(self) -> None:
+        """Returns without waiting for the servers."""
+
+    async def _identify(self) -> None:
         for server in self.servers:
-            status, text = await server.ask("/v1/models", self.options.timeout)
+            status, text = await server.ask("/v1/models", min(self.options.timeout, 10))
             if status != 200:
                 step = "Give its key with --api-key" if status in (401, 403) else "Check that it is up there"
                 raise HorusError(f"{refusal(server.url + '/v1/models', status, text)}. {step}.")
