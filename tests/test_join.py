@@ -1,9 +1,12 @@
 """From a kernel to its step, requests, KV allocations, flags and source, on synthetic GPU traces."""
 
+import shutil
+
 import pytest
 
 import horus_rules
 from fixtures.synthetic import Fault, Scenario, simulate, write_kineto, write_nsight, write_recording
+from tests.conftest import ROOT
 from tests.traces import DECODE, Trace, asking, findings
 
 ENGINE = {
@@ -80,3 +83,19 @@ def test_the_source_gives_defaults_rewrites_and_launch_sites(tmp_path):
         "on",
         "off",
     ]
+
+
+@pytest.mark.parametrize("name", ["vllm", "sglang", "sglang-nsys"])
+def test_a_real_capture_reads_anywhere_and_agrees_with_itself(tmp_path, name):
+    moved = shutil.copytree(ROOT / "fixtures/captures" / name, tmp_path / "moved here")
+    ask = asking(moved, window="auto")
+    generated = """[sum(r.output_tokens for r in requests), sum(b.output_tokens for b in benchmarks),
+                    sum(figure(s, "generated_tokens") for s in servers)]"""
+    assert ask(generated) == [48, 48, 48]  # without the warm-up's
+    assert ask(
+        "count(steps) > 0 and all(count(s.requests) == s.running and count(s.flags) > 0 for s in steps)"
+    )
+    assert ask("all(sum(t.tokens for t in s.batch.turns) == s.tokens for s in steps)")
+    report = horus_rules.check(moved)
+    assert (report.run.engine, report.findings, len(report.servers)) == (name.partition("-")[0], [], 1)
+    assert not [warning for warning in report.warnings if "Skipped" in warning]

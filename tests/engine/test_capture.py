@@ -1,4 +1,4 @@
-"""Captures of the real engines, made to preempt: the client, the recorder, /metrics and the trace must agree."""
+"""The real engines, made to preempt: the client, the recorder, /metrics and the trace must agree."""
 
 import os
 import socket
