@@ -1,6 +1,7 @@
 """Holds the index to the parsers that the installed engines really build."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -29,8 +30,9 @@ print(json.dumps([action.option_strings for action in parser._actions if action.
 @pytest.mark.engine
 @pytest.mark.parametrize("engine", BUILD_PARSER)
 def test_the_index_has_the_real_parsers_options(engine):
-    subprocess.run([Path(__file__).parents[2] / "tools/cpu-engine", "install", engine], check=True)
-    venv = Path.home() / ".cache/horus-engines" / engine / "venv"
+    venv = Path(os.environ.get("ENGINES") or Path.home() / ".cache/horus-engines") / engine / "venv"
+    if not venv.exists():
+        subprocess.run([Path(__file__).parents[2] / "tools/cpu-engine", "install", engine], check=True)
     command = [venv / "bin/python", "-c", BUILD_PARSER[engine] + PRINT_OPTIONS]
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     real = [options for options in json.loads(printed.splitlines()[-1]) if options]

@@ -123,6 +123,26 @@ def test_resolution_passes_are_rewrites(tmp_path):
     assert [(s.line, s.value, s.depends_on) for s in trays.rewrites] == [(7, "1", ("heat",))]
 
 
+def test_a_value_chosen_in_a_local_is_traced_to_its_branch(tmp_path):
+    passes = """
+def cool(view):
+    heat = view.heat
+    if view.trays > 4:
+        logger.warning("A full oven has to be cooler.")
+        heat = 90
+    return {"heat": heat}
+"""
+    index = build_index(package(tmp_path / "sglang", SGLANG | {"srt/passes.py": passes}))
+    [(flag, site)] = rewrites_seen(index, ["A full oven has to be cooler."])
+    assert (flag.name, site.line, site.value, site.guard) == ("heat", 6, "90", "view.trays > 4")
+
+
+def test_a_drafts_copy_of_a_config_does_not_take_its_rewrites(vllm):
+    oven = VLLM["config/oven.py"].replace("speed: int = 3", "speed: int = 3; spare: OvenConfig = None")
+    flags = {flag.name: flag for flag in build_index(package(vllm, {"config/oven.py": oven})).flags}
+    assert [name for name, flag in flags.items() if flag.rewrites] == ["heat", "fan_config.speed"]
+
+
 def test_kernel_names_find_their_launches(vllm):
     lines = {
         "_bake": [10],

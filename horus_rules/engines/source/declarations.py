@@ -16,6 +16,7 @@ class Declarations:
         self.flags: dict[str, Flag] = {}
         self.holders = Holders()
         self._classes, self._arguments = classes, arguments
+        self._spelled_out = {name for file in parsers for _, name in _described_classes(classes.module(file))}
         self.holders.name(arguments, ARGUMENTS)
         for file in parsers:
             for node in classes.module(file).body:
@@ -96,7 +97,9 @@ class Declarations:
         if field.owner != self._arguments:
             self.holders.name(field.owner, field.owner)
             self.holders.hold(field.owner, field.name, name)
-        if (group := self._classes.group_of(field)) and name.count(".") < _DEEPEST_GROUP:
+        group = self._classes.group_of(field)
+        # A second copy of a top-level config, such as the draft model's, would blur whose field is meant.
+        if group and name.count(".") < _DEEPEST_GROUP and not (nested and group in self._spelled_out):
             self.holders.nest(field.owner, field.name, name)
             self.holders.nest(name.rpartition(".")[0] or ARGUMENTS, field.name, name)
             for inner in self._classes.fields(group, field.file).values():

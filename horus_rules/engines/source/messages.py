@@ -55,8 +55,10 @@ def _may_leave(statement: ast.stmt) -> bool:
 
 
 def names_in_fallback(message: str) -> list[str]:
-    """The words that could be flags, in a message that says something was given up."""
-    words = re.findall(r"--[a-z][\w-]+|\b[A-Za-z]\w*_\w+", message) if _GIVES_WAY.search(message) else []
+    """The flags that a message may say were given up: its first word, or a switch. Others are causes."""
+    words = (
+        re.findall(r"^--[\w-]+|^\w+_\w+|\bdisable[-_][\w-]+", message) if _GIVES_WAY.search(message) else []
+    )
     return [word.removeprefix("--").replace("-", "_") for word in words]
 
 

@@ -47,11 +47,22 @@ def scan(holders: Holders, texts: dict[str, str]) -> Findings:
 
 
 @dataclass(frozen=True)
+class _Choice:
+    """A value that a branch gives a local variable."""
+
+    block: list[ast.stmt]
+    at: int
+    guard: Guard
+    value: ast.expr
+
+
+@dataclass(frozen=True)
 class _Place:
     scope: Scope
     function: str = ""
     returned: set[str] = field(default_factory=set)
     class_name: str = ""  # set in a class's own body
+    choices: dict[str, list[_Choice]] = field(default_factory=dict)
 
 
 class _File:
@@ -95,7 +106,12 @@ class _File:
         return self._holders.flags.keys().isdisjoint(words) and scope.sources.keys().isdisjoint(words)
 
     def _block(self, block: list[ast.stmt], place: _Place, guard: Guard, is_branch: bool = False) -> None:
+        in_if = is_branch
         for position, statement in enumerate(block):
+            if in_if and isinstance(statement, ast.Assign):
+                for target, value in writes.assigned(statement.targets, statement.value):
+                    if isinstance(target, ast.Name):
+                        place.choices.setdefault(target.id, []).append(_Choice(block, position, guard, value))
             if isinstance(statement, syntax.Function):
                 self._function(statement, place)
             elif isinstance(statement, ast.ClassDef):
@@ -149,9 +165,22 @@ class _File:
         statement, scope = block[at], place.scope
         self._expression(statement, place, guard)
         for flags, value, line in writes.writes_in(statement, scope, place.returned):
-            logs = messages.betraying(block, at, flags, is_branch)
-            site = self._site(line, place, guard, value, logs)
-            self._findings.rewrites += [(flag, site) for flag in flags]
+            sites = [self._site(line, place, guard, value, messages.betraying(block, at, flags, is_branch))]
+            # In `config.flag = chosen`, the decisions were made where `chosen` was set.
+            for choice in place.choices.get(syntax.dotted(value), []):
+                if (
+                    choice.block is not block
+                    and not scope.flags(choice.value)
+                    and _can_both_hold(choice.guard, guard)
+                ):
+                    both = tuple(dict.fromkeys((*choice.guard, *guard)))
+                    # Its message proves the rewrite only if the variable is sure to be stored.
+                    is_kept = set(guard) <= set(choice.guard) or flags[0] in scope.copies.get(
+                        syntax.dotted(value), []
+                    )
+                    logs = messages.betraying(choice.block, choice.at, flags, True) if is_kept else []
+                    sites.append(self._site(choice.block[choice.at].lineno, place, both, choice.value, logs))
+            self._findings.rewrites += [(flag, site) for site in sites for flag in flags]
         if isinstance(statement, ast.Assign):
             for target, value in writes.assigned(statement.targets, statement.value):
                 if isinstance(target, ast.Name):
@@ -217,6 +246,10 @@ class _File:
 def _leaves(block: list[ast.stmt]) -> bool:
     """Raising is left out: a server that runs has passed every such check."""
     return bool(block) and isinstance(block[-1], ast.Return | ast.Continue | ast.Break)
+
+
+def _can_both_hold(first: Guard, second: Guard) -> bool:
+    return not any((test, not outcome) in second for test, outcome in first)
 
 
 def _condition(guard: Guard) -> str | None:
