@@ -133,9 +133,10 @@ class _Capture:
         for server in deployment.servers:
             folders.store(deployment, server, folder, self._masker())
         if not (self._failure or self._signals):
-            folders.write_manifest(folder, manifest, self._masker())
-            self._progress("Indexing the engine's source", 0)
-            folders.index_sources(deployment, self._drive.sources, folder)
+            if self._drive.sources:
+                folders.write_manifest(folder, manifest, self._masker())  # indexing takes a while
+                self._progress("Indexing the engine's source", 0)
+                folders.index_sources(deployment, self._drive.sources, folder)
             for server in deployment.servers:
                 folders.list_gaps(deployment, server, folder)
             self._require_traces()
