@@ -141,6 +141,7 @@ def test_units(expression, expected):
         ("kernels + gaps", "cannot mix a Kernel and a Gap"),
         ("count(kernels", "expected `)`"),
         ("", "ends too soon"),
+        ('"\udcff" == "a"', "valid UTF-8"),
         ("1e99s", "too large"),
         ("-" * 500 + "1", "too large"),
     ],

@@ -1,5 +1,7 @@
 """Why the GPU was idle."""
 
+from random import Random
+
 import pytest
 
 import horus_rules
@@ -95,3 +97,41 @@ def test_unexplained_stalls_in_warm_steps_are_a_finding(tmp_path):
     report = horus_rules.check(trace.write(tmp_path / "t.json"))
     assert list(findings(report)) == ["host_stalls"]
     assert report.findings[0].bound == 50_000_000 / report.devices[0].focus.window_ns
+
+
+@pytest.mark.parametrize(("name", "mean_wait"), [(PREFILL, 15_000), (None, 100_000)])
+def test_requests_that_arrive_at_random_are_no_scheduler_gaps(tmp_path, name, mean_wait):
+    trace, end, random = Trace(), 1000, Random(1)
+    for _ in range(40):
+        end = trace.step(end + random.expovariate(1 / mean_wait), name, each=200)
+    assert horus_rules.check(trace.write(tmp_path / "t.json")).findings == []
+
+
+def test_without_ranges_a_pause_between_bursts_is_no_stall(tmp_path):
+    trace, end = Trace(), 1000
+    for index in range(21):
+        end = trace.step(end + (100 if index % 7 else 200_000), each=100)
+    assert [cause for cause, length in causes(trace, tmp_path) if length > 100] == ["no_requests"] * 2
+
+
+def test_the_same_wait_before_every_prefill_is_the_schedulers(tmp_path):
+    trace, end = Trace(), 1000
+    for _ in range(6):
+        end = trace.step(end + 12_000, PREFILL)
+    assert causes(trace, tmp_path) == [("schedule", 12_000)] * 5
+
+
+def test_a_recorded_stall_before_a_prefill_is_not_idleness(tmp_path):
+    trace = Trace()
+    end = trace.step(1000, DECODE)
+    trace.call("cudaFree", end + 100, 30_000)
+    trace.step(end + 30_200, PREFILL)
+    assert ("alloc", 30_000) in causes(trace, tmp_path)
+
+
+def test_a_second_of_silence_amid_decoding_is_pointed_out(tmp_path):
+    trace = Trace()
+    trace.step(trace.step(1000, DECODE) + 1_200_000, DECODE)
+    assert any(
+        "it stalled" in warning for warning in horus_rules.check(trace.write(tmp_path / "t.json")).warnings
+    )

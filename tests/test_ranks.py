@@ -19,7 +19,10 @@ def rank(number, arrives, clock=0, period=1000, **header):
 @pytest.mark.parametrize("clock", [0, 7_300])
 def test_a_collective_costs_its_shortest_rank_whatever_the_clocks(tmp_path, clock):
     rank(0, lambda _: 100).write(tmp_path / "a.json")
-    rank(1, lambda _: 480, clock).write(tmp_path / "b.json")
+    other = rank(1, lambda _: 480, clock)
+    for event in other.events if clock else ():  # on another machine, where it is GPU 0 too
+        event["args"]["device"] = 0
+    other.write(tmp_path / "b.json")
     ask = asking(tmp_path)
     assert ask("distinct(k.transfer for k in kernels)") == [20_000]
     assert ask("[sum(k.wait for k in d.kernels) for d in devices]") == [20 * 380_000, 0]
@@ -30,6 +33,15 @@ def test_replicas_that_never_meet_are_not_peers(tmp_path):
     rank(0, lambda _: 100).write(tmp_path / "a.json")
     rank(1, lambda _: 480, period=1070).write(tmp_path / "b.json")
     assert answer_of(horus_rules.check(tmp_path), "rank_skew") == "needs"
+
+
+def test_each_group_on_one_machine_is_judged_by_itself(tmp_path):
+    for number, (arrives, offset) in enumerate([(100, 0), (480, 0), (480, 300), (400, 300)]):
+        rank(number, lambda _, arrives=arrives: arrives, clock=offset).write(tmp_path / f"{number}.json")
+    assert asking(tmp_path)("max(count(k.peers) for k in kernels)") == 1
+    assert {rule: found.ranks for rule, found in findings(horus_rules.check(tmp_path)).items()} == {
+        "rank_skew": [1, 2]
+    }
 
 
 def test_ranks_that_take_turns_have_no_straggler(tmp_path):

@@ -110,3 +110,30 @@ def test_a_host_only_trace_gets_host_findings(tmp_path):
         "time_between_steps": 27 / 96,
         "host_pauses": 0.03,
     }
+
+
+def test_a_run_of_prefills_is_not_decode(tmp_path):
+    trace, end = Trace(), 1000
+    for rows in [512] * 12 + [8] * 8:
+        begun = len(trace.events)
+        end = trace.step(end + 20, each=100 if rows == 512 else 10)
+        for event in trace.events[begun:]:
+            event["args"]["grid"] = [rows, 1, 1]
+    assert (
+        asking(trace.write(tmp_path / "t.json"))("[s.phase for s in steps]")
+        == ["prefill"] * 12 + ["decode"] * 8
+    )
+
+
+def test_one_replay_is_never_cut_into_steps(tmp_path):
+    trace = Trace()
+    launch = trace.call("cudaGraphLaunch", 990)
+    for index, name in enumerate([*[NORM, GEMM, KV_WRITE, ATTENTION] * 2, "sliding_window_attention"] * 12):
+        trace.gpu("kernel", name, 1000 + 10 * index, 10, launch)
+    assert asking(trace.write(tmp_path / "t.json"))("count(steps)") == 0
+
+
+def test_the_sort_inside_top_k_is_not_of_the_vocabulary(tmp_path):
+    trace = Trace()
+    trace.step(1000, DECODE, sampler=["mbtopk::gatherTopK<float>", "bitonicSortKVInPlace<2, -1>", PICK])
+    assert answer_of(horus_rules.check(trace.write(tmp_path / "t.json")), "vocabulary_sort") == "cleared"

@@ -4,28 +4,19 @@ import gc
 import json
 import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from horus_rules import api
+from horus_rules.cli import source
 from horus_rules.cli.capture import capture
+from horus_rules.cli.common import ABOVE_LIMIT, OUR_BUG, Format, OutputFormat, reporting_errors
 from horus_rules.cli.progress import progress_bar
 from horus_rules.errors import HorusError
 from horus_rules.render.terminal import console, inert
 from horus_rules.units import format_share, parse_share
-
-ABOVE_LIMIT, BAD_INPUT, OUR_BUG = 1, 2, 70
-
-
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
 
 Inputs = Annotated[
     list[Path],
@@ -35,7 +26,6 @@ Inputs = Annotated[
         help="One run's traces, logs, metrics and results: files or folders, plain or gzipped.",
     ),
 ]
-OutputFormat = Annotated[Format, typer.Option("--format", help="For people, or for programs.")]
 WindowOption = Annotated[
     str,
     typer.Option(
@@ -61,7 +51,7 @@ RunOption = Annotated[
 ]
 
 app = typer.Typer(
-    help="Finds where vLLM and SGLang lose throughput, from GPU traces.",
+    help="Finds where vLLM and SGLang lose throughput, from traces, logs and their source.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -103,7 +93,7 @@ def check(
     ] = False,
 ) -> None:
     """Say where the GPU's time went, what is worth changing, and what is not."""
-    with _reporting_errors():
+    with reporting_errors():
         limit = None if fail_above is None else parse_share(fail_above)
         with progress_bar() as progress:
             report = api.check(
@@ -146,7 +136,7 @@ def query(
     run: RunOption = None,
 ) -> None:
     """Evaluate one expression of the rule language, or a metric by its name."""
-    with _reporting_errors(), progress_bar() as progress:
+    with reporting_errors(), progress_bar() as progress:
         answer = api.query(
             *inputs,
             expression=expression,
@@ -167,19 +157,11 @@ def query(
 
 
 app.command(context_settings={"allow_interspersed_args": False})(capture)
+app.add_typer(source.app, name="source")
 
 
 def _print_json(document: object, indent: int | None = None) -> None:
     print(json.dumps(document, indent=indent))
-
-
-@contextmanager
-def _reporting_errors() -> Iterator[None]:
-    try:
-        yield
-    except HorusError as error:
-        print("error: " + "\n".join(map(inert, str(error).split("\n"))), file=sys.stderr)
-        raise typer.Exit(BAD_INPUT) from None
 
 
 def main() -> None:

@@ -2,40 +2,33 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from enum import StrEnum
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from horus_rules import api
+from horus_rules.cli.common import Format, OutputFormat, reporting_errors
 from horus_rules.errors import HorusError
 from horus_rules.render.terminal import inert
 
-_BAD_INPUT = 2
 _MOST_SITES = 8
 _SOURCE = "vLLM's or SGLang's package folder, the site-packages above it, a checkout or a wheel."
 
 app = typer.Typer(help="Read an engine's source, without importing it.", no_args_is_help=True)
 
 
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
 @app.command()
 def flags(
     path: Annotated[Path, typer.Argument(metavar="PATH", readable=False, help=_SOURCE)],
-    output: Annotated[Format, typer.Option("--format", help="For people, or for programs.")] = Format.TEXT,
+    output: OutputFormat = Format.TEXT,
 ) -> None:
     """List each flag and environment variable, with its default, its declaration and its rewrites."""
     from horus_rules.engines.source import build_index
     from horus_rules.render.source import flag_lines, flags_as_json
 
-    with _reporting_errors():
+    with reporting_errors():
         index = build_index(path)
     for warning in index.warnings:
         print(f"warning: {inert(warning)}", file=sys.stderr)
@@ -61,7 +54,7 @@ def why(
     from horus_rules.engines.source.why import explain
     from horus_rules.render.source import why_lines
 
-    with _reporting_errors():
+    with reporting_errors():
         if not inputs and not engine_source:
             raise HorusError("there is no source to read. Give a capture folder, or --engine-source PATH.")
         explanation = explain(api.source_index(*inputs or (), engine_source=engine_source), name)
@@ -72,12 +65,3 @@ def why(
 def _print(lines: Iterable[str]) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     print("\n".join(map(inert, lines)).encode(encoding, "backslashreplace").decode(encoding))
-
-
-@contextmanager
-def _reporting_errors() -> Iterator[None]:
-    try:
-        yield
-    except HorusError as error:
-        print("error: " + "\n".join(map(inert, str(error).split("\n"))), file=sys.stderr)
-        raise typer.Exit(_BAD_INPUT) from None

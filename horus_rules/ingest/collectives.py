@@ -5,12 +5,14 @@ import numpy as np
 from horus_rules.graph.intervals import LATEST
 from horus_rules.graph.table import MISSING, Array, Table, groups, missing, reduce_by, runs
 from horus_rules.graph.vocabulary import FAMILIES
-from horus_rules.units import US
+from horus_rules.units import SECOND, US
 
 _TOGETHER = 10 * US
+_ONE_MACHINE = 50 * US  # each process converts GPU times to the host's clock by itself
+_NO_DRIFT = SECOND  # two clocks keep their offset for about this long
 
 
-def match_collectives(kernels: Table) -> None:
+def match_collectives(kernels: Table, several_clocks: bool) -> None:
     """Sets `collective` (the id of its first kernel), `transfer`, `wait` and `late`."""
     comm = np.flatnonzero(kernels.family == FAMILIES.index("comm"))
     for _, rows in groups(kernels.name[comm]):
@@ -20,7 +22,7 @@ def match_collectives(kernels: Table) -> None:
         while len(unmatched) > 1:
             unmatched.sort(key=len, reverse=True)
             leader, *others = unmatched
-            unmatched = [other for other in others if not _join(kernels, leader, other)]
+            unmatched = [other for other in others if not _join(kernels, leader, other, several_clocks)]
 
     ids = np.flatnonzero(kernels.collective != MISSING)
     leaders, group = np.unique(kernels.collective[ids], return_inverse=True)
@@ -31,13 +33,13 @@ def match_collectives(kernels: Table) -> None:
     kernels.disturbed[ids] = reduce_by(np.maximum, group, kernels.disturbed[ids], len(leaders))[group] > 0
 
 
-def _join(kernels: Table, leader: Array, other: Array) -> bool:
-    """Ranks leave a collective together, whatever the offset between their clocks."""
+def _join(kernels: Table, leader: Array, other: Array, several_clocks: bool) -> bool:
+    """Ranks leave a collective together, give or take the offset between their machines' clocks."""
     ours, theirs = (kernels.only("start", "end", "duration")[ids] for ids in (leader, other))
     pairings = [_by_time(ours, theirs)]
-    if len(leader) == len(other) >= 3:
+    if several_clocks and len(leader) == len(other) >= 3:
         pairings.append(np.arange(len(other)))
-    scores = [_agreement(ours, theirs, pairing) for pairing in pairings]
+    scores = [_agreement(ours, theirs, pairing, several_clocks) for pairing in pairings]
     if max(scores) < 0.6:
         return False
     pairing = pairings[scores.index(max(scores))]
@@ -61,13 +63,15 @@ def _nearest(times: Array, wanted: Array) -> Array:
     return nearest
 
 
-def _agreement(ours: Table, theirs: Table, pairing: Array) -> float:
-    """The share of their collectives whose offset from ours is about what it was for the one before."""
+def _agreement(ours: Table, theirs: Table, pairing: Array, several_clocks: bool) -> float:
+    """The share of theirs that end at the usual offset from ours. Another group's offset wanders."""
     paired = pairing != MISSING
     ours, matched = ours[pairing[paired]], theirs[paired]
-    if not len(matched):
-        return 0.0
     offset = matched.end - ours.end
-    change = np.diff(offset, prepend=offset[1] if len(offset) > 2 else 0)
+    usual = np.zeros(len(offset))
+    for _, rows in runs(ours.end // _NO_DRIFT):
+        usual[rows] = np.median(offset[rows])
+    if not several_clocks:
+        usual = np.clip(usual, -_ONE_MACHINE, _ONE_MACHINE)
     tolerance = np.maximum(np.minimum(ours.duration, matched.duration) // 4, _TOGETHER)
-    return float((np.abs(change) <= tolerance).sum() / len(theirs))
+    return float((np.abs(offset - usual) <= tolerance).sum() / len(theirs))

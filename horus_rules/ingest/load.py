@@ -34,9 +34,11 @@ def load(inputs: Inputs, progress: Progress) -> Graph:
 
     graph = merge([part.graph for part in parts] or [assemble(Trace(Path()))])
     devices, notes = graph["devices"], graph.notes
-    ranks = assign_ranks([clue for part in parts for clue in part.clues])
+    clues = [clue for part in parts for clue in part.clues]
+    ranks = assign_ranks(clues)
     devices.rank = np.arange(len(devices)) if ranks is None else np.array(ranks, np.int64)
-    match_collectives(graph["kernels"])
+    # The same GPU index twice is the sign of several machines.
+    match_collectives(graph["kernels"], several_clocks=len({clue.device for clue in clues}) < len(clues))
     add_servers(graph, servers.all, found.records, found.index)
 
     notes.inputs = [(str(path), kind) for path, kind in found.kinds.items()]

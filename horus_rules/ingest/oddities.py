@@ -4,9 +4,9 @@ import numpy as np
 
 from horus_rules.engines.source import SourceIndex
 from horus_rules.graph.model import Graph
-from horus_rules.graph.table import MISSING
-from horus_rules.graph.vocabulary import SERVING_PHASES, Cause
-from horus_rules.units import counted, format_duration, format_share
+from horus_rules.graph.table import MISSING, follow
+from horus_rules.graph.vocabulary import SERVING_PHASES, Cause, Phase
+from horus_rules.units import SECOND, counted, format_duration, format_share
 
 _HOW_TO_CAPTURE = (
     "vLLM and SGLang run the model in child processes: use `nsys profile --trace=cuda,nvtx "
@@ -28,6 +28,14 @@ def oddities_of_file(graph: Graph) -> list[str]:
         found.append(
             f"{counted(len(cut), 'gap')} ({format_duration(cut.sum())}) with work queued but none "
             "recorded: probably a cut in the trace, or another process on the GPU. Not counted as a loss."
+        )
+    resumes = follow(graph["calls"].step, gaps.launch[gaps.cause == Cause.NO_REQUESTS])
+    steps = graph["steps"]
+    decoding = follow(~steps.inferred & (steps.phase != Phase.PREFILL), resumes, False)
+    if doubtful := int((decoding & (gaps.duration[gaps.cause == Cause.NO_REQUESTS] >= SECOND)).sum()):
+        found.append(
+            f"{counted(doubtful, 'wait')} of over a second ended in decoding. Counted as having no requests; "
+            "unless this server only decodes, it stalled."
         )
     return found
 

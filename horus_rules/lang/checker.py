@@ -1,5 +1,6 @@
 """Checks an expression's names, types and units, and gives it in the form that compiles."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import pairwise
@@ -84,8 +85,8 @@ class _Checker:
             case "quantity":
                 return _literal(words[0])
             case "string":
-                if "\0" in words[0]:
-                    raise Mistake("a string cannot hold a NUL character")
+                if re.search("[\0\ud800-\udfff]", words[0]):
+                    raise Mistake("a string must be valid UTF-8, with no NUL character")
                 return Const(unquote(words[0]), TEXT)
             case "none":
                 return ir.MISSING

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from horus_rules.graph.members import Many
@@ -133,11 +133,11 @@ def children(part: Part) -> tuple[Part, ...]:
     return ()
 
 
-def walk(part: Part) -> Iterator[Part]:
+def walk(part: Part, stop_at: Callable[[Part], bool] = lambda _: False) -> Iterator[Part]:
     pending = [part]
     while pending:
         yield (part := pending.pop())
-        pending.extend(children(part))
+        pending.extend(() if stop_at(part) else children(part))
 
 
 def has_no_repeats(branch: Branch) -> bool:
@@ -158,7 +158,7 @@ def tables_read(part: Part) -> set[str]:
 def evidence_read(part: Part) -> set[str]:
     """The kinds of evidence without which its value would say nothing."""
     kinds: set[str | None] = set()
-    for each in walk(part):
+    for each in walk(part, stop_at=lambda each: isinstance(each, Op) and each.name == "optional"):
         match each:
             case Scan(table):
                 kinds.add(NODES[table].evidence)

@@ -4,9 +4,10 @@ import numpy as np
 
 from horus_rules.graph.intervals import EARLIEST, Coverage
 from horus_rules.graph.table import MISSING, Array, Table, follow, reduce_by
-from horus_rules.graph.vocabulary import SERVING_PHASES, CallKind, Cause, PauseKind
-from horus_rules.ingest.derive.host_view import HostView, looks_idle, unusually_long
+from horus_rules.graph.vocabulary import SERVING_PHASES, CallKind, Cause
+from horus_rules.ingest.derive.host_view import HostView
 from horus_rules.ingest.derive.stream import SILENCE
+from horus_rules.ingest.derive.waits import judge_waits
 from horus_rules.units import MS, US
 
 _DISPATCH = 10 * US  # the most that a GPU takes to start work that it already has
@@ -61,13 +62,12 @@ def _mark_between_steps(
 
     # Judge a step's longest wait against the other steps' longest, and not against the small ones around it.
     longest = reduce_by(np.maximum, upcoming, end - start, len(steps))
-    long = end - start >= SILENCE
-    stalled = host.paused(PauseKind.GC, PauseKind.COMPILE, PauseKind.PROFILER)
-    explained = Coverage.of(stalled.start, stalled.end).within(start, end) > (end - start) / 2
-    idle = long & looks_idle(longest, steps.phase)[upcoming] & ~explained
+    unusual, looks_idle = judge_waits(longest, steps)
+    long = (end - start >= SILENCE) | (end - start == longest[upcoming])
+    idle = long & looks_idle[upcoming] & ~host.held(start, end)
     idle |= host.seen_idle(work.launched[after[rows] - 1], work.launched[after[rows]])
     gaps.cause[rows] = np.select(
-        [idle, ~late[rows], long & unusually_long(longest, steps.phase)[upcoming]],
+        [idle, ~late[rows], long & unusual[upcoming]],
         [Cause.NO_REQUESTS, Cause.UNKNOWN, Cause.HOST],
         Cause.SCHEDULE,
     )

@@ -4,10 +4,11 @@ import numpy as np
 
 from horus_rules.graph.intervals import Coverage, reach_before
 from horus_rules.graph.table import MISSING, Table, missing
-from horus_rules.graph.vocabulary import PauseKind, SpanKind
-from horus_rules.ingest.derive.host_view import HostView, looks_idle
+from horus_rules.graph.vocabulary import SpanKind
+from horus_rules.ingest.derive.host_view import HostView
 from horus_rules.ingest.derive.ranges import StepRanges
 from horus_rules.ingest.derive.serving import Period
+from horus_rules.ingest.derive.waits import judge_waits
 from horus_rules.ingest.trace import Trace
 from horus_rules.units import counted
 
@@ -26,9 +27,8 @@ def host_steps(trace: Trace, host: int, ranges: StepRanges, pauses: Table) -> Ta
         (trace.spans.host == host) & (trace.spans.kind == SpanKind.OPERATOR)
     ]
     working = Coverage.of(operators.start, operators.end).within(previous_end, steps.start)
-    stalled = view.paused(PauseKind.GC, PauseKind.COMPILE)
-    explained = Coverage.of(stalled.start, stalled.end).within(previous_end, steps.start) > wait / 2
-    idle = view.seen_idle(previous_end, steps.start) | (looks_idle(wait, steps.phase) & ~explained)
+    idle = judge_waits(wait, steps)[1] & ~view.held(previous_end, steps.start)
+    idle |= view.seen_idle(previous_end, steps.start)
     idle[:1] = True
     steps.host_gap = np.where(idle, MISSING, wait - working)
     return steps

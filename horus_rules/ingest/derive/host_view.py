@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from horus_rules.graph.intervals import Coverage
 from horus_rules.graph.table import MISSING, Array, Table
-from horus_rules.graph.vocabulary import PauseKind, Phase
-from horus_rules.ingest.derive.stream import SILENCE
-from horus_rules.units import SECOND
+from horus_rules.graph.vocabulary import CallKind, PauseKind
 
 
 @dataclass
@@ -29,15 +28,12 @@ class HostView:
         seen: Array = np.searchsorted(idle, end) > np.searchsorted(idle, start)
         return seen
 
-
-def unusually_long(wait: Array, next_phase: Array) -> Array:
-    """Which waits before a step are far beyond the scheduler's usual time."""
-    before_decode = wait[next_phase == Phase.DECODE]
-    long: Array = wait >= max(SILENCE, 5 * np.median(before_decode) if len(before_decode) >= 3 else 0)
-    return long
-
-
-def looks_idle(wait: Array, next_phase: Array) -> Array:
-    """Requests in flight would resume with decoding, and no server in health stalls for a second."""
-    idle: Array = (unusually_long(wait, next_phase) & (next_phase == Phase.PREFILL)) | (wait >= SECOND)
-    return idle
+    def held(self, start: Array, end: Array) -> Array:
+        """Whether a recorded call or pause fills most of each stretch."""
+        calls = self.own_calls[np.isin(self.calls.kind[self.own_calls], (CallKind.ALLOC, CallKind.COPY))]
+        pauses = self.pauses[self.pauses.kind != PauseKind.NO_REQUESTS]
+        stalls = Coverage.of(
+            np.append(self.calls.start[calls], pauses.start), np.append(self.calls.end[calls], pauses.end)
+        )
+        held: Array = stalls.within(start, end) > (end - start) / 2
+        return held

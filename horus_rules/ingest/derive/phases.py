@@ -8,6 +8,7 @@ from horus_rules.graph.vocabulary import FAMILIES, Phase
 from horus_rules.ingest.derive.stream import Marks, Stream
 
 _MOST_DECODE_ROWS = 1024
+_FEWEST_IN_A_RUN_OF_PREFILLS = 256  # rows
 _NEIGHBOURS = 4
 
 
@@ -23,7 +24,6 @@ def infer_phases(stream: Stream, first: Array, stop: Array, engine_known: bool) 
 
     events = stream.events
     replays = Marks((events.replay != MISSING) & (events.replay != np.append(MISSING, events.replay[:-1])))
-    one_graph = replays.count(first, stop) == 1
     decodes, prefills = holds(stream.op("decode_attention")), holds(stream.op("prefill_attention"))
     # Some back ends use one attention kernel throughout, so a name counts only where steps differ in it.
     if prefills.all() and len(first) > 2 and not decodes.any():
@@ -32,13 +32,13 @@ def infer_phases(stream: Stream, first: Array, stop: Array, engine_known: bool) 
         decodes[:] = False
 
     return np.select(
-        [prefills & decodes, prefills, decodes, _stands_out(stream, first, stop, one_graph)],
+        [prefills & decodes, prefills, decodes, _stands_out(stream, first, stop, replays.count(first, stop))],
         [Phase.MIXED, Phase.PREFILL, Phase.DECODE, Phase.PREFILL],
         Phase.DECODE,
     )
 
 
-def _stands_out(stream: Stream, first: Array, stop: Array, one_graph: Array) -> Array:
+def _stands_out(stream: Stream, first: Array, stop: Array, replays: Array) -> Array:
     """Decode steps resemble their neighbours, in compute time and in the rows that a norm kernel is given."""
     events = stream.events
     compute = stream.total(
@@ -47,7 +47,11 @@ def _stands_out(stream: Stream, first: Array, stop: Array, one_graph: Array) -> 
     norm = stream.family("norm").first_from(first)
     rows = np.where(norm < stop, follow(events.grid_x, np.minimum(norm, len(stream))), MISSING)
     outlier = (compute > 1.5 * _usual(compute)) | ((_usual(rows) > 0) & (rows > 2 * _usual(rows)))
-    stands_out: Array = (rows > _MOST_DECODE_ROWS) | (outlier & ~(one_graph & (one_graph.mean() < 1)))
+    outlier |= (rows >= _FEWEST_IN_A_RUN_OF_PREFILLS) & (compute > 4 * np.percentile(compute, 10))
+    # Where decode runs as one graph, a step in pieces is no decode, and one in a single graph is.
+    if 0 < (replays == 1).mean() < 1:
+        outlier = (outlier & (replays == 0)) | (replays > 2)
+    stands_out: Array = outlier | (rows > _MOST_DECODE_ROWS)
     return stands_out
 
 

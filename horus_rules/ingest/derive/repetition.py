@@ -49,7 +49,9 @@ def passes_by_period(stream: Stream, begin: int) -> Table:
         lengths = np.diff(marks)
         period = int(np.median(lengths))
         regular = np.mean(np.abs(lengths - period) <= period // 10) >= 0.6
-        if regular and period * len(marks) >= len(events) / 2:
+        replays = stream.events.replay[marks]
+        within_a_replay = ((replays[1:] == replays[:-1]) & (replays[1:] != MISSING)).any()
+        if regular and not within_a_replay and period * len(marks) >= len(events) / 2:
             first = marks - _phase_of_longest_pause(
                 stream, marks, min(int(lengths.min()) - 1, marks[0] - begin)
             )

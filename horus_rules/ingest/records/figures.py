@@ -49,6 +49,10 @@ FIGURES = {
     "memory_bandwidth_used": FigureKind(
         "share", "A kernel's memory bandwidth as a share of the GPU's peak.", "kernel"
     ),
+    "gil_held": FigureKind("share", "The time in which any thread held the GIL, by py-spy.", "process"),
+    "gil_wait_bound": FigureKind(
+        "share", "The time in which another thread held it: the most that the main thread waited.", "process"
+    ),
     "layers": FigureKind("count", "The model's decoder layers."),
     "hidden_size": FigureKind("count", "The width of the model's hidden state."),
     "attention_heads": FigureKind("count", "The model's query heads in each layer."),

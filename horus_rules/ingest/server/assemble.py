@@ -17,6 +17,7 @@ from horus_rules.ingest.server.grouping import Record, Server
 from horus_rules.ingest.server.schedule import add_schedules
 from horus_rules.masking import mask_text
 
+_DEVICE_FLAGS = ("device", "device_config", "device_config.device")
 _ACCOUNTED = ("weights", "kv_cache", "graphs", "activations")
 
 
@@ -45,7 +46,10 @@ def add_servers(
     }
     add_schedules(graph, servers, texts)
 
-    described = [_server_row(server, tables["samples"]) for server, tables in zip(servers, own, strict=True)]
+    described = [
+        _server_row(server, tables["samples"], tables["flags"])
+        for server, tables in zip(servers, own, strict=True)
+    ]
     table = graph.tables["servers"] = table_of("servers", described, texts)
     periods = [
         _period(graph, number, server, own[number]["samples"]) for number, server in enumerate(servers)
@@ -110,8 +114,10 @@ def _benchmark_rows(records: Sequence[Record]) -> Iterator[Row]:
         )
 
 
-def _server_row(server: Server, load: list[Row]) -> Row:
-    return {name: server.first(name) for name in ("engine", "role", "gpus", "kv_tokens")} | {
+def _server_row(server: Server, load: list[Row], flags: list[Row]) -> Row:
+    on_cpu = any(flag["name"] in _DEVICE_FLAGS and flag["effective"] == "cpu" for flag in flags)
+    return {name: server.first(name) for name in ("engine", "role", "kv_tokens")} | {
+        "gpus": 0 if on_cpu else server.first("gpus"),
         "name": server.name,
         "version": server.first("version") or server.first("engine_version"),
         "model": model_name(server.first("model")),

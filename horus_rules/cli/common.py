@@ -1,0 +1,31 @@
+"""What the commands share: exit codes, the output format, and how an error is shown."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from horus_rules.errors import HorusError
+from horus_rules.render.terminal import inert
+
+ABOVE_LIMIT, BAD_INPUT, OUR_BUG = 1, 2, 70
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+OutputFormat = Annotated[Format, typer.Option("--format", help="For people, or for programs.")]
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    try:
+        yield
+    except HorusError as error:
+        print("error: " + "\n".join(map(inert, str(error).split("\n"))), file=sys.stderr)
+        raise typer.Exit(BAD_INPUT) from None
