@@ -40,7 +40,9 @@ def test_every_function_is_described():
 
 def test_links_lead_somewhere():
     links = [
-        (page, link) for page in PAGES for link in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text())
+        (page, link)
+        for page in PAGES
+        for link in re.findall(r"\]\(([^)#:]*\w)(?:#[^)]*)?\)", page.read_text())
     ]
     assert links and [link for page, link in links if not (page.parent / link).exists()] == []
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from fixtures.engine_capture import install
 from horus_rules.engines.source import build_index
 
 BUILD_PARSER = {
@@ -31,8 +32,7 @@ print(json.dumps([action.option_strings for action in parser._actions if action.
 @pytest.mark.parametrize("engine", BUILD_PARSER)
 def test_the_index_has_the_real_parsers_options(engine):
     venv = Path(os.environ.get("ENGINES") or Path.home() / ".cache/horus-engines") / engine / "venv"
-    if not venv.exists():
-        subprocess.run([Path(__file__).parents[2] / "tools/cpu-engine", "install", engine], check=True)
+    install(engine)
     command = [venv / "bin/python", "-c", BUILD_PARSER[engine] + PRINT_OPTIONS]
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     real = [options for options in json.loads(printed.splitlines()[-1]) if options]

@@ -1,9 +1,5 @@
 """Builds the index: the declarations first, then every file, on all cores."""
 
-import os
-import signal
-from concurrent.futures import BrokenExecutor
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,9 +14,9 @@ from horus_rules.engines.source.package import Package, find_package
 from horus_rules.engines.source.scan import Findings, scan
 from horus_rules.engines.source.scope import Holders
 from horus_rules.errors import InputError
+from horus_rules.workers import map_in_order
 
-_FILES_IN_A_BATCH = 100
-_MOST_WORKERS = 8
+_FILES_IN_A_BATCH = 40
 
 
 def build_index(path: Path) -> SourceIndex:
@@ -75,16 +71,4 @@ def _scan_all(holders: Holders, texts: dict[str, str]) -> list[Findings]:
     files = list(texts)
     starts = range(0, len(files), _FILES_IN_A_BATCH)
     batches = [{file: texts[file] for file in files[at : at + _FILES_IN_A_BATCH]} for at in starts]
-    if len(batches) > 2 and (os.cpu_count() or 1) > 1:
-        from loky import cpu_count, get_reusable_executor
-
-        with suppress(BrokenExecutor, OSError, NotImplementedError):  # no processes to be had: do it here
-            pool = get_reusable_executor(
-                min(cpu_count(), _MOST_WORKERS), timeout=5, initializer=_leave_ctrl_c
-            )
-            return list(pool.map(partial(scan, holders), batches))
-    return [scan(holders, batch) for batch in batches]
-
-
-def _leave_ctrl_c() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets it too, and ends the workers
+    return [findings for _, findings in map_in_order(partial(scan, holders), batches)]

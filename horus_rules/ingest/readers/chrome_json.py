@@ -13,7 +13,7 @@ from horus_rules.errors import ForeignFileError, InputError
 from horus_rules.ingest.files import COPY_AGAIN, Content
 from horus_rules.ingest.readers.json_repair import repair
 from horus_rules.ingest.trace import Trace
-from horus_rules.ingest.workers import map_in_order
+from horus_rules.workers import map_in_order
 
 T = TypeVar("T")
 

@@ -18,7 +18,7 @@ import pyarrow as pa
 from horus_rules.errors import ForeignFileError, InputError
 from horus_rules.graph.table import MISSING, Array, Table
 from horus_rules.ingest.files import COPY_AGAIN, Advance, Kind, open_content
-from horus_rules.ingest.workers import cores
+from horus_rules.workers import cores
 
 _SLICE_ROWS = 65_536
 _MOST_THREADS = 8

@@ -17,7 +17,7 @@ from horus_rules.ingest.server.grouping import Record, Server
 from horus_rules.ingest.server.schedule import add_schedules
 from horus_rules.masking import mask_text
 
-_DEVICE_FLAGS = ("device", "device_config", "device_config.device")
+_DEVICE_FLAGS = ("device", "device_config", "device_config.device_type")
 _ACCOUNTED = ("weights", "kv_cache", "graphs", "activations")
 
 
