@@ -6,14 +6,14 @@ from typing import Any
 
 MASK = "***"
 
-_ENDINGS = "keys?|token|secrets?|password|passwd|passphrase|credentials?|authorization|cookie|_pass|_pat"
+_ENDINGS = "keys?|token|secrets?|password|passwd|passphrase|credentials?|authorization|cookie|auth|_pass|_pat"
 _SECRET_NAME = re.compile(rf"(?:{_ENDINGS})(?:_b|_?\d+)?$|(?:^|_)secret_|access_?key")
 # A model's tokens and a dictionary's keys.
 _HARMLESS_NAME = re.compile(
     r"(?:^|_)(?:(?:[be]os|pad|unk|sep|cls|mask|stop|start|end|image|video|audio|special|per|first|last|next"
     r"|new|input|output|draft|bonus|cached|pending|full|swa|inter|num|max|min)_?token"
     r"|(?:sort|cache|hash|config|dict|missing|unexpected|ignore|public|routing|num)_?keys?)$"
-    r"|^keys?$|^(?:allow|use)_|monkey$"
+    r"|^keys?$|^(?:allow|use|enable|disable|no)_|monkey$"
 )
 _NO_VALUE = {"", "none", "null", "true", "false", "[]", "<redacted>", MASK}
 _SHORTEST_LITERAL = 8  # replacing a shorter one wherever it occurs would damage ordinary text
@@ -21,6 +21,7 @@ _SHORTEST_LITERAL = 8  # replacing a shorter one wherever it occurs would damage
 _MENTION = re.compile(rf"(?:{_ENDINGS})(?<!token(?=s))")
 _NAME = rf"(?<![\w.-])(?=[\w.-]*?(?:{_ENDINGS}))(?P<name>[\w.-]++)"
 _QUOTED = r"""\\"(?:(?!\\").)*\\"|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
+_WORD = rf"""{_QUOTED}|[^\s\0"'\\-][^\s\0"'\\]*"""
 _LIST = r"\[[^\[\]\n]*\]"
 _ASSIGNED = re.compile(
     rf"""{_NAME}(?P<link>\\?["']?[ \t]*[=:][ \t]*(?:(?:Bearer|Basic)[ ])?)"""
@@ -29,15 +30,16 @@ _ASSIGNED = re.compile(
 )
 # `--api-key` takes several values, and a command may be printed as a list.
 _AFTER_FLAG = re.compile(
-    rf"""(?=--){_NAME}(?:(?P<link>[ \t]+)(?P<value>{_QUOTED}|[^\s\0"'\\-][^\s\0"'\\]*)"""
-    rf"""|(?P<comma>["'],[ ]?)(?!["']-)(?P<item>{_QUOTED}))""",
+    rf"""(?=--){_NAME}(?:(?P<link>[ \t]+)(?P<value>{_WORD})"""
+    rf"""(?P<more>(?:[ \t]+(?!\\?["'][,}}\]])(?:{_WORD}))*)"""
+    rf"""|(?P<comma>["'],[ ]?)(?!["']-)(?P<item>{_QUOTED})(?P<items>(?:,[ ]?(?!["']-)(?:{_QUOTED}))*))""",
     re.IGNORECASE,
 )
 _BY_SHAPE = re.compile(
     r"\b(?:hf_[A-Za-z0-9]{20,}|(?:sk|nvapi|glpat|xox[abp])-[\w-]{16,}|(?:gh[pousr]|github_pat)_\w{20,}"
     r"|A[KS]IA[A-Z0-9]{16}\b|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)"
     r"|(?<=[Bb]earer )[\w.~+/=-]{8,}"
-    r"|(?<=://)[^\s/@\"']+(?=@)"
+    r"|(?<=://)[^\s/\"']+(?=@)"
     r"|(?:(?<=[?&]key=)|(?<=[?&]sig=)|(?<=Signature=))[^\s&\"'\\]+"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]+-----END [A-Z ]*PRIVATE KEY-----"
 )
@@ -70,12 +72,14 @@ def _masked_by_name(line: str) -> str:
 def _masked_match(match: re.Match[str]) -> str:
     name, link = match["name"], match["link"] or match["comma"]
     value = match["value"] or match["item"]
+    rest = match.groupdict().get("more") or match.groupdict().get("items") or ""
     quote = next((mark for mark in ('\\"', '"', "'") if value.startswith(mark)), "")
     if not is_secret(name, value.removeprefix(quote).removesuffix(quote)):
-        return name + link + mask_text(value)
+        return name + link + mask_text(value + rest)
     # JSON and Python literals must still parse.
     quote = quote or next((mark for mark in ('\\"', '"', "'") if link.startswith(mark)), "")
-    return f"{name}{link}{quote}{MASK}{quote}"
+    rest = "" if name.replace("_", "-") == "--api-key" else mask_text(rest)
+    return f"{name}{link}{quote}{MASK}{quote}{rest}"
 
 
 class Masker:

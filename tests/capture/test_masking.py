@@ -11,6 +11,11 @@ from horus_rules.masking import MASK, Masker, mask_setting, mask_text, secrets_i
     [
         "vllm serve m --api-key hunter2 --port 1",
         "vllm serve m --api-key=hunter2",
+        "vllm serve m --api-key other hunter2 --port 1",
+        "['vllm', '--api-key', 'other', 'hunter2', '--port', '1']",
+        "--max-token 5 --api-key hunter2",
+        "redis://user:p@hunter2@cache:6379",
+        "kv_connector_extra_config={'auth':'hunter2'}",
         "launch --admin-api-key 'a hunter2'",
         "['vllm', '--hf-token', 'hunter2']",
         "HF_TOKEN=hunter2 vllm serve",
