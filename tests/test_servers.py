@@ -35,6 +35,7 @@ def written(folder, name, text):
     ("load", "expected"),
     [
         ((4, 12, 10.0), {"request_limit": 0.75}),
+        ((4, 12, 75.0), {}),  # a fifth request would not fit
         ((3, 1, 95.0), {"kv_capacity": 0.25}),
         ((3, 0, 95.0), {}),
         ((2, 0, 5.0), {}),
@@ -104,12 +105,63 @@ def test_each_log_is_a_replica_and_all_their_gpus_count(tmp_path):
     report = horus_rules.check(tmp_path)
     assert (report.run.gpus, report.run.kv_tokens) == (2, 3000)
     assert findings(report)["kv_capacity"].bound == 0.25
+    assert findings(report)["kv_capacity"].message.startswith("On a.log: ")
+
+
+def test_the_batch_can_grow_only_until_the_cache_is_full(tmp_path):
+    report = horus_rules.check(written(tmp_path, "log", log(4, 36, 50.0, arguments=", 'max_num_seqs': 4")))
+    assert findings(report)["request_limit"].bound == approx(0.5)
+
+
+def dump(tokens, engine="vllm"):
+    name = f"{engine}:generation_tokens_total"
+    return f'# TYPE {name} counter\n{name}{{model_name="m"}} {tokens}\n'
+
+
+def generated(report):
+    return {figure.server: figure.value for figure in report.figures if figure.name == "generated_tokens"}
 
 
 def test_two_dumps_give_their_difference(tmp_path):
-    dump = '# TYPE vllm:generation_tokens_total counter\nvllm:generation_tokens_total{{model_name="m"}} {}\n'
-    paths = [written(tmp_path, name, dump.format(count)) for name, count in (("after", 900), ("before", 200))]
+    paths = [written(tmp_path, name, dump(count)) for name, count in (("after", 900), ("before", 200))]
     assert horus_rules.check(*paths).metrics["generated_tokens"].value == 700
+
+
+def test_dumps_are_paired_within_their_server(tmp_path):
+    for name, running, counts in (("a", 1, (10, 30)), ("b", 2, (500, 900))):
+        (tmp_path / name).mkdir()
+        written(tmp_path / name, "log", log(running, 0, 1.0))
+        for count in counts:
+            written(tmp_path / name, f"{count}.txt", dump(count))
+    assert generated(horus_rules.check(tmp_path)) == {"a/log": 20, "b/log": 400}
+
+
+def test_a_file_beside_several_logs_is_no_server(tmp_path):
+    written(tmp_path, "a.log", log(1, 0, 1.0))
+    written(tmp_path, "b.log", log(2, 0, 1.0))
+    written(tmp_path, "config.json", '{"model_type": "llama", "num_hidden_layers": 2, "hidden_size": 8}')
+    written(tmp_path, "metrics.txt", dump(5))
+    written(tmp_path, "report.json", "")
+    report = horus_rules.check(tmp_path)
+    assert [server.name for server in report.servers] == ["a.log", "b.log"]
+    assert [figure.server for figure in report.figures if figure.name == "layers"] == ["a.log", "b.log"]
+    assert not generated(report) and any("any of the servers" in warning for warning in report.warnings)
+
+
+def test_a_copy_of_a_log_and_another_engines_metrics_are_skipped(tmp_path):
+    written(tmp_path, "a.log", log(1, 0, 1.0))
+    written(tmp_path, "copy.log", log(1, 0, 1.0))
+    written(tmp_path, "metrics.txt", dump(5, "sglang"))
+    report = horus_rules.check(tmp_path)
+    assert (report.run.gpus, generated(report), len(report.warnings)) == (1, {}, 2)
+
+
+def test_a_window_ends_where_each_log_does(tmp_path):
+    written(tmp_path, "a.log", log(3, 1, 95.0, lines=4))
+    written(tmp_path, "b.log", log(2, 0, 5.0, lines=30))
+    report = horus_rules.check(tmp_path, window="0s:300s")
+    assert [server.window_ns for server in report.servers] == [40 * 10**9, 300 * 10**9]
+    assert findings(report)["kv_capacity"].bound == 0.25
 
 
 def test_a_file_that_no_rule_can_judge_cannot_pass_a_gate(cli, tmp_path):

@@ -42,7 +42,7 @@ def run(graph: Graph) -> report.Run:
     return report.Run.model_validate(
         {
             "engine": graph.notes.engine,
-            "version": agreed("version"),
+            "version": agreed("version") if agreed("engine") else None,
             "model": agreed("model"),
             "kv_tokens": sum(caches) if caches and None not in caches else None,
             "gpus": None if gpus == MISSING else gpus,

@@ -74,7 +74,7 @@ def _finding(rule: Rule, fired: list[_Outcome], analysis: Analysis) -> report.Fi
             "rule": rule.name,
             "area": rule.area,
             "title": rule.title,
-            "message": _say(rule.say, subject) or rule.title,
+            "message": _where(rule, fired, analysis) + (_say(rule.say, subject) or rule.title),
             "bound": worst.bound,
             "basis": basis,
             "confidence": confidence or ("high" if basis == "measured" else "medium"),
@@ -83,6 +83,15 @@ def _finding(rule: Rule, fired: list[_Outcome], analysis: Analysis) -> report.Fi
             "remedies": [remedy for remedy in remedies if remedy],
         }
     )
+
+
+def _where(rule: Rule, fired: list[_Outcome], analysis: Analysis) -> str:
+    """Among several servers the figures and the bound are those of the worst."""
+    servers = analysis.graph["servers"]
+    if rule.subject.element.type != Entity("servers") or len(servers) < 2:
+        return ""
+    name = analysis.graph.texts[servers.name[fired[0].row_id]]
+    return f"On {name}" + f" (the worst of {len(fired)} servers that have this)" * (len(fired) > 1) + ": "
 
 
 def _subject(rule: Rule, outcome: _Outcome, analysis: Analysis) -> Subject:

@@ -21,6 +21,9 @@ def with_window(whole: Graph, window: Window) -> Graph:
     _choose(graph, hosts, window if traced or not len(servers) else Window("auto"))
     # A range is meant for the trace, which is a moment of a server's life, and may have another clock.
     _choose(graph, servers, Window("auto") if traced and window.mode == "range" else window)
+    if window.mode == "range":  # one server's log may end before another's
+        servers.focus_start = np.clip(servers.focus_start, servers.first, servers.last)
+        servers.focus_end = np.clip(servers.focus_end, servers.first, servers.last)
     _follow_devices(hosts, devices)
     for owners in (devices, hosts, servers):
         owners.window = owners.focus_end - owners.focus_start
@@ -67,7 +70,7 @@ def _choose(graph: Graph, owners: Table, window: Window) -> None:
         if window.start >= last:
             raise HorusError(
                 f"The window starts at {format_duration(window.start)}, but the input ends at "
-                f"{format_duration(last)}. Its ends count from the first GPU activity."
+                f"{format_duration(last)}. It counts from the first GPU activity, or else the first event."
             )
         end = last if window.end is None else min(window.end, last)
         owners.focus_start = np.full(len(owners), window.start)

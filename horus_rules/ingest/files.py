@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ Kind = Literal["nsys", "nsys-rep", "kineto"]
 Advance = Callable[[float], None]  # told what share of a file has been read
 
 COPY_AGAIN = "Copy it again from where it was made, or capture again and let the profiler finish writing."
+_TRACE_NAME = re.compile(r"\.sqlite|\.nsys-rep|(?:trace|rank|TP-).*\.json")
 _GZIP = b"\x1f\x8b"
 _ARCHIVES = {b"PK\x03\x04": "zip", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zXZ": "xz", b"BZh": "bzip2"}
 
@@ -62,7 +64,7 @@ def kind_of(path: Path) -> Kind | None:
         return "kineto"
     if not head:
         # Beside other ranks, an empty file with a trace's name is a lost rank and not a stray.
-        if {".json", ".sqlite", ".nsys-rep"} & set(path.suffixes):
+        if _TRACE_NAME.search(path.name):
             raise InputError(path, "the file is empty", COPY_AGAIN)
         raise ForeignFileError(path, "the file is empty")
     if head.startswith(b"version https://git-lfs"):

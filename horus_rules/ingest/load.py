@@ -13,7 +13,8 @@ from horus_rules.ingest.merge import merge
 from horus_rules.ingest.oddities import oddities_of_file, oddities_of_servers, oddities_of_traces
 from horus_rules.ingest.ranks import assign_ranks
 from horus_rules.ingest.server.assemble import add_servers, model_name
-from horus_rules.ingest.survey import group, survey
+from horus_rules.ingest.server.reconcile import reconcile
+from horus_rules.ingest.survey import survey
 from horus_rules.ingest.trace import Trace
 from horus_rules.ingest.traces import Progress, read_traces
 
@@ -21,7 +22,7 @@ from horus_rules.ingest.traces import Progress, read_traces
 def load(inputs: Inputs, progress: Progress) -> Graph:
     progress("Looking at the inputs", 0)
     found = survey(inputs.files, inputs.engine_source, inputs.run)
-    servers = group(found)
+    servers = reconcile(found)
     parts = read_traces(found, servers, progress)
     if not found.kinds:
         first = inputs.files[0]

@@ -12,11 +12,8 @@ from horus_rules.ingest.files import Kind, kind_of
 from horus_rules.ingest.inputs import InputFile
 from horus_rules.ingest.readers import recording
 from horus_rules.ingest.records.text import read_head
-from horus_rules.ingest.server.grouping import LOG, Record, Servers
-from horus_rules.masking import mask_text
+from horus_rules.ingest.server.grouping import LOG, Record
 from horus_rules.units import counted
-
-_MANIFEST, _DUMP = "capture", "metrics"
 
 
 @dataclass
@@ -31,9 +28,10 @@ class Survey:
     warnings: list[str] = field(default_factory=list)
     _skipped: defaultdict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
 
-    def skip(self, file: InputFile, reason: str) -> None:
-        self._skipped[reason].append(file.path)
-        self.kinds.pop(file.path, None)
+    def skip(self, path: Path, reason: str) -> None:
+        self._skipped[reason].append(path)
+        self.kinds.pop(path, None)
+        self.records = [record for record in self.records if record.path != path]
 
     def skipped(self) -> list[str]:
         return [
@@ -51,15 +49,11 @@ def survey(files: Sequence[InputFile], engine_source: Path | None, run: int | No
         except ForeignFileError:
             if not file.folder:
                 raise
-            found.skip(file, "not a kind that is read")
+            found.skip(file.path, "not a kind that is read")
     if run not in (None, 1) and not found.starts:
         raise HorusError(f"There is no run {run}: no input is a log with several server starts.")
     if engine_source:
         found.index = build_index(engine_source)
-    _pair_dumps(found)
-    said = [(record.path, record.facts.warnings) for record in found.records]
-    for path, warnings in (*said, *((path, each.warnings) for path, each in found.recordings.items())):
-        found.warnings += (mask_text(f"{path.name}: {text}" if len(files) > 1 else text) for text in warnings)
     return found
 
 
@@ -71,25 +65,11 @@ def _is_index(head: str) -> bool:
     return '"horus-source-index"' in head[:64]
 
 
-def group(found: Survey) -> Servers:
-    manifests = [record.path for record in found.records if record.kind == _MANIFEST]
-    servers = Servers(found.records, manifests, [*found.recordings, *(file.path for file, _ in found.traces)])
-    for path, each in found.recordings.items():
-        servers.of(path).recordings.append(each)
-    for manifest in manifests:
-        from horus_rules.ingest.records.capture import measured_period
-
-        for server in servers.all:
-            if any(record.path == manifest for record in server.shared):
-                server.measured = measured_period(manifest)
-    return servers
-
-
 def _sort(file: InputFile, found: Survey, paths: set[Path], run: int | None) -> None:
     path, kind = file.path, kind_of(file.path)
     head = read_head(path) if kind in ("kineto", None) else ""
     if kind == "nsys-rep" and file.folder and path.with_suffix(".sqlite") in paths:
-        found.skip(file, "its export is beside it")
+        found.skip(file.path, "its export is beside it")
     elif recording.recognises(head):
         found.recordings[path], found.kinds[path] = recording.read_recording(path), "recorder"
     elif _is_index(head):
@@ -126,21 +106,3 @@ def _one_start(path: Path, form: Format, found: Survey, run: int | None) -> list
         f"{found.chosen_start}; choose another with --run."
     )
     return [starts[found.chosen_start - 1]]
-
-
-def _pair_dumps(found: Survey) -> None:
-    """Dumps of one server's counters tell most as a difference."""
-    dumps = [record for record in found.records if record.kind == _DUMP]
-    if len(dumps) < 2 or _MANIFEST in found.kinds.values():  # a capture has its own series
-        return
-    from horus_rules.ingest.records.prometheus import combine_dumps
-
-    if combined := combine_dumps([dump.path for dump in dumps]):
-        found.records = [
-            *(r for r in found.records if r.kind != _DUMP),
-            Record(dumps[-1].path, _DUMP, combined),
-        ]
-    else:
-        found.warnings.append(
-            f"The metrics dumps are not of one server, so figures are from {dumps[0].path.name}."
-        )

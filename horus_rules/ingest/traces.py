@@ -44,7 +44,7 @@ def read_traces(found: Survey, servers: Servers, progress: Progress) -> list[Par
         except ForeignFileError:
             if not file.folder:
                 raise
-            found.skip(file, "not a kind that is read")
+            found.skip(file.path, "not a kind that is read")
             continue
         server = servers.index_of(file.path)
         add_collections(trace, [] if server is None else servers.all[server].recordings)
@@ -77,9 +77,9 @@ def _without_doubles(parts: list[Part], found: Survey) -> list[Part]:
     for part in sorted(parts, key=lambda part: -len(part.graph["devices"])):
         recordings = _recordings(part.graph)
         if any_serving and part.graph.notes.graph_capture_only:
-            found.skip(part.file, "graph capture, not serving")
+            found.skip(part.file.path, "graph capture, not serving")
         elif recordings and (recordings <= merged or (recordings, part.clues) in singles):
-            found.skip(part.file, "the same recording as another input")
+            found.skip(part.file.path, "the same recording as another input")
         else:
             merged |= recordings if len(recordings) > 1 else set()
             singles.append((recordings, part.clues))

@@ -13,7 +13,7 @@ from horus_rules.graph.table import follow
 from horus_rules.ingest.facts import MemoryUse
 from horus_rules.ingest.server import samples
 from horus_rules.ingest.server.flags import flag_rows, site_rows
-from horus_rules.ingest.server.grouping import Record, Server
+from horus_rules.ingest.server.grouping import MANIFEST, Record, Server
 from horus_rules.ingest.server.schedule import add_schedules
 from horus_rules.masking import mask_text
 
@@ -63,13 +63,19 @@ def add_servers(
     engines = {row["engine"] for row in described} - {None}
     notes.engine = engines.pop() if len(engines) == 1 else notes.engine
     notes.records_gc = any(server.recordings for server in servers)
-    stated = {r.path: r.facts.gpus for server in servers for r in server.shared if r.facts.gpus is not None}
-    counted = [row["gpus"] for row in described if row["gpus"] is not None]
-    notes.gpus = sum(stated.values() or counted) if stated or counted else None
+    stated = {r.path: r.facts.gpus for server in servers for r in server.shared if r.kind == MANIFEST}
+    counted = [
+        row["gpus"]
+        for row, server in zip(described, servers, strict=True)
+        if not any(stated.get(record.path) for record in server.shared)
+    ]
+    known = [count for count in (*stated.values(), *counted) if count is not None]
+    notes.gpus = sum(known) if known else None
 
 
 def _own_rows(server: Server, origin: int, index: SourceIndex | None) -> dict[str, list[Any]]:
     facts = [record.facts for record in sorted(server.records, key=lambda record: record.is_log)]
+    facts += (record.facts for record in server.shared)
     # A name's labels come from one file together, so that positions of two runs are never mixed.
     figures = {
         figure.name: [
