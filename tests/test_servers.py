@@ -1,5 +1,8 @@
 """Logs, metrics and results in the graph and the report."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 from pytest import approx
 
@@ -154,6 +157,16 @@ def test_a_copy_of_a_log_and_another_engines_metrics_are_skipped(tmp_path):
     written(tmp_path, "metrics.txt", dump(5, "sglang"))
     report = horus_rules.check(tmp_path)
     assert (report.run.gpus, generated(report), len(report.warnings)) == (1, {}, 2)
+
+
+def test_loose_files_join_a_capture_and_leave_its_figures_alone(tmp_path):
+    capture = shutil.copytree(Path(__file__).parents[1] / "fixtures/captures/vllm", tmp_path / "run")
+    alone = horus_rules.check(capture)
+    log_beside = (capture / "server-0/server.log").rename(tmp_path / "server.log")
+    written(capture, "after.txt", dump(5))
+    report = horus_rules.check(capture, log_beside)
+    assert report.servers == alone.servers
+    assert generated(report) == generated(alone) != {}
 
 
 def test_a_window_ends_where_each_log_does(tmp_path):
