@@ -20,11 +20,12 @@ from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
 
+from fixtures.engine_capture import ENGINES
 from horus_rules.lab.load import Workload, prepare, run_load
 from horus_rules.units import MS
 
 ROOT = Path(__file__).resolve().parents[1]
-VLLM = Path(os.environ.get("ENGINES") or Path.home() / ".cache/horus-engines") / "vllm/venv/bin/vllm"
+VLLM = ENGINES / "vllm/venv/bin/vllm"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REQUESTS, CONCURRENCY, INPUT_TOKENS, OUTPUT_TOKENS = 12, 4, 32, 16
 # Two tokens a chunk, so that TPOT and ITL cannot pass for each other.

@@ -1,11 +1,12 @@
 """The tools we are measured against, each installed on first use."""
 
-import os
 import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+from fixtures.engine_capture import CPU_ENGINE, ENGINES
 
 HERE = Path(__file__).resolve().parent
 HTA_REQUIREMENTS = ("holistictraceanalysis==0.5.0", "pandas<3")
@@ -19,9 +20,9 @@ class Peer:
 
 
 def _nsys_analyze(_cache: Path) -> list[str | Path]:
-    nsys = Path(os.environ.get("ENGINES") or Path.home() / ".cache/horus-engines") / "nsys"
+    nsys = ENGINES / "nsys"
     if not nsys.exists():
-        _install(HERE.parent / "tools/cpu-engine", "install", "nsys")
+        _install(CPU_ENGINE, "install", "nsys")
     return [nsys, "analyze"]
 
 

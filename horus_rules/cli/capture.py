@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from horus_rules.api import Progress
+from horus_rules.cli.common import BAD_INPUT
 from horus_rules.cli.progress import progress_bar
 from horus_rules.errors import HorusError
 from horus_rules.masking import mask_text
@@ -18,8 +19,6 @@ from horus_rules.units import counted
 
 if TYPE_CHECKING:
     from horus_rules.lab.capture import CaptureResult
-
-BAD_INPUT = 2
 
 
 def _option(name: str, metavar: str, text: str, *more_names: str, **settings: Any) -> Any:

@@ -42,10 +42,10 @@ class Survey:
 
 
 def survey(files: Sequence[InputFile], engine_source: Path | None, run: int | None) -> Survey:
-    found = Survey()
+    found, paths = Survey(), {file.path for file in files}
     for file in files:
         try:
-            _sort(file, found, {each.path for each in files}, run)
+            _sort(file, found, paths, run)
         except ForeignFileError:
             if not file.folder:
                 raise
@@ -86,11 +86,9 @@ def _sort(file: InputFile, found: Survey, paths: set[Path], run: int | None) -> 
 
 def _format_of(head: str) -> Format | None:
     # Imported late: a run of traces alone needs none of them.
-    from horus_rules.ingest.records import capture, client, formats
+    from horus_rules.ingest.records.formats import format_of
 
-    return next(
-        (form for form in (*capture.FORMATS, client.FORMAT, *formats.FORMATS) if form.recognises(head)), None
-    )
+    return format_of(head)
 
 
 def _one_start(path: Path, form: Format, found: Survey, run: int | None) -> list[Facts]:

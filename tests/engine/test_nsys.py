@@ -4,13 +4,12 @@ import csv
 import gzip
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
 import horus_rules
+from fixtures.engine_capture import CPU_ENGINE, ENGINES
 from horus_rules.diagnose import totals
-from tests.conftest import ROOT
 from tests.traces import graph_of
 
 pytestmark = pytest.mark.engine
@@ -18,9 +17,9 @@ pytestmark = pytest.mark.engine
 
 @pytest.fixture(scope="module")
 def nsys():
-    nsys = Path(os.environ.get("ENGINES") or Path.home() / ".cache/horus-engines") / "nsys"
+    nsys = ENGINES / "nsys"
     if not nsys.exists():
-        subprocess.run([ROOT / "tools/cpu-engine", "install", "nsys"], check=True)
+        subprocess.run([CPU_ENGINE, "install", "nsys"], check=True)
     return nsys
 
 

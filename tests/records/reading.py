@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from horus_rules.ingest.records.formats import format_of
+from horus_rules.ingest.records.text import read_head
 
 CORPUS = Path(__file__).parents[3] / "shared/corpus"
 GIB = 2**30
@@ -11,7 +12,7 @@ needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="../shared/corpus 
 
 
 def read(path):
-    return format_of(path).read(path)
+    return format_of(read_head(path)).read(path)
 
 
 def read_written(folder, content):

@@ -41,7 +41,7 @@ def test_no_trace_or_prose_is_claimed():
         *CORPUS.glob("*.*"),
         *CORPUS.parent.glob("*.md"),
     ]
-    assert [path.name for path in others if path.is_file() and format_of(path)] == []
+    assert [path.name for path in others if path.is_file() and format_of(read_head(path))] == []
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_a_cut_file_is_read_or_refused_by_name(path, tmp_path):
     for share in (0.3, 0.8):
         cut.write_text(text[: int(len(text) * share)])
         try:
-            assert format_of(cut) is None or read(cut)
+            assert format_of(read_head(cut)) is None or read(cut)
         except InputError as error:
             assert error.path == cut
 

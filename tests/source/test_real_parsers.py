@@ -1,13 +1,11 @@
 """Holds the index to the parsers that the installed engines really build."""
 
 import json
-import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from fixtures.engine_capture import install
+from fixtures.engine_capture import ENGINES, install
 from horus_rules.engines.source import build_index
 
 BUILD_PARSER = {
@@ -31,7 +29,7 @@ print(json.dumps([action.option_strings for action in parser._actions if action.
 @pytest.mark.engine
 @pytest.mark.parametrize("engine", BUILD_PARSER)
 def test_the_index_has_the_real_parsers_options(engine):
-    venv = Path(os.environ.get("ENGINES") or Path.home() / ".cache/horus-engines") / engine / "venv"
+    venv = ENGINES / engine / "venv"
     install(engine)
     command = [venv / "bin/python", "-c", BUILD_PARSER[engine] + PRINT_OPTIONS]
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout

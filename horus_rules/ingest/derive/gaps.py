@@ -6,7 +6,7 @@ from horus_rules.graph.intervals import EARLIEST, Coverage
 from horus_rules.graph.table import MISSING, Array, Table, follow, reduce_by
 from horus_rules.graph.vocabulary import SERVING_PHASES, CallKind, Cause
 from horus_rules.ingest.derive.host_view import HostView
-from horus_rules.ingest.derive.stream import SILENCE
+from horus_rules.ingest.derive.stream import SILENCE, opens_replay
 from horus_rules.ingest.derive.waits import judge_waits
 from horus_rules.units import MS, US
 
@@ -20,18 +20,16 @@ def find_gaps(work: Table, steps: Table, host: HostView) -> Table:
     gaps.end, length = work.start[after], work.idle_before[after]
     gaps.start = gaps.end - length
 
+    inside_replay = ((work.replay != MISSING) & ~opens_replay(work))[after]
+
     # A graph launch or a blocking copy returns late, though the GPU had the work all along.
     call_start, call_end = (
         follow(times, gaps.launch, EARLIEST) for times in (host.calls.start, host.calls.end)
     )
-    had_the_work = (
-        (call_start < gaps.start)
-        & (length < _DISPATCH)
-        & ((call_end > gaps.end) | _inside_replay(work)[after])
-    )
+    had_the_work = (call_start < gaps.start) & (length < _DISPATCH) & ((call_end > gaps.end) | inside_replay)
     had_the_work |= gaps.end - call_end > np.maximum(length // 2, _LAUNCH)  # for most of a long gap
     late = (call_end > gaps.start) & ~had_the_work
-    unknown = (gaps.launch == MISSING) & (work.launched[after] != EARLIEST) & ~_inside_replay(work)[after]
+    unknown = (gaps.launch == MISSING) & (work.launched[after] != EARLIEST) & ~inside_replay
     gaps.cause = np.select(
         [unknown, ~late, length > _LAUNCH], [Cause.UNKNOWN, Cause.QUEUED, Cause.HOST], Cause.LAUNCH
     ).astype(np.int8)
@@ -39,11 +37,6 @@ def find_gaps(work: Table, steps: Table, host: HostView) -> Table:
     _mark_between_steps(gaps, late, work, steps, host, after)
     gaps.cause[_unrecorded(gaps, late, work, host)] = Cause.CUT
     return gaps
-
-
-def _inside_replay(work: Table) -> Array:
-    inside: Array = (work.replay != MISSING) & (work.replay == np.append(MISSING, work.replay[:-1]))
-    return inside
 
 
 def _mark_between_steps(

@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from horus_rules.graph.table import MISSING, Array, follow
 from horus_rules.graph.vocabulary import FAMILIES, Phase
-from horus_rules.ingest.derive.stream import Marks, Stream
+from horus_rules.ingest.derive.stream import Marks, Stream, opens_replay
 
 _MOST_DECODE_ROWS = 1024
 _FEWEST_IN_A_RUN_OF_PREFILLS = 256  # rows
@@ -23,7 +23,7 @@ def infer_phases(stream: Stream, first: Array, stop: Array, engine_known: bool) 
         return np.full(len(first), Phase.OTHER)
 
     events = stream.events
-    replays = Marks((events.replay != MISSING) & (events.replay != np.append(MISSING, events.replay[:-1])))
+    replays = Marks(opens_replay(events))
     decodes, prefills = holds(stream.op("decode_attention")), holds(stream.op("prefill_attention"))
     # Some back ends use one attention kernel throughout, so a name counts only where steps differ in it.
     if prefills.all() and len(first) > 2 and not decodes.any():

@@ -6,7 +6,7 @@ A pass is a row of `first` and `floor`: the positions between which work surely 
 import numpy as np
 
 from horus_rules.graph.table import MISSING, Array, Table
-from horus_rules.ingest.derive.stream import Stream
+from horus_rules.ingest.derive.stream import Stream, opens_replay
 
 NO_PASSES = Table(first=np.empty(0, np.int64), floor=np.empty(0, np.int64))
 _MATMULS_IN_TWO_LAYERS = 8
@@ -40,8 +40,7 @@ def passes_by_period(stream: Stream, begin: int) -> Table:
     """Cuts at the rarest name that comes at a regular distance, with several layers in between."""
     events = stream.events[begin:]
     # The start of a replay counts as a name, for a graph in which every kernel repeats.
-    opens_replay = (events.replay != MISSING) & (events.replay != np.append(MISSING, events.replay[:-1]))
-    names = np.where(opens_replay, 0, events.name + 1)
+    names = np.where(opens_replay(events), 0, events.name + 1)
     counts = np.bincount(names)
     repeated = np.flatnonzero(counts >= 3)
     for name in repeated[np.argsort(counts[repeated], kind="stable")][:_CANDIDATE_NAMES]:

@@ -10,6 +10,12 @@ from horus_rules.units import MS
 SILENCE = 10 * MS  # no step stands idle this long between preparing a batch and running it
 
 
+def opens_replay(work: Table) -> Array:
+    """Which rows are the first of a run from one replay."""
+    opens: Array = (work.replay != MISSING) & (work.replay != np.append(MISSING, work.replay[:-1]))
+    return opens
+
+
 class Marks:
     """The positions in a stream at which something holds."""
 

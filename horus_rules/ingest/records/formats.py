@@ -1,10 +1,10 @@
 """The formats that are no trace, in the order in which a file is tried against them."""
 
-from pathlib import Path
-
 from horus_rules.ingest.facts import Format
 from horus_rules.ingest.records import (
     benchmarks,
+    capture,
+    client,
     dcgm,
     interconnect,
     metric_tables,
@@ -13,7 +13,6 @@ from horus_rules.ingest.records import (
     prometheus,
 )
 from horus_rules.ingest.records.logs import reader as logs
-from horus_rules.ingest.records.text import read_head
 
 # A log comes first, since a job's output may hold a topology or a table as well.
 FORMATS: tuple[Format, ...] = (
@@ -32,6 +31,7 @@ FORMATS: tuple[Format, ...] = (
 )
 
 
-def format_of(path: Path) -> Format | None:
-    head = read_head(path)
-    return next((known for known in FORMATS if known.recognises(head)), None)
+def format_of(head: str) -> Format | None:
+    return next(
+        (known for known in (*capture.FORMATS, client.FORMAT, *FORMATS) if known.recognises(head)), None
+    )

@@ -50,9 +50,10 @@ def explain(log: Path, masker: Masker) -> str:
     lines = [line[:_LINE_WIDTH] for line in text.splitlines() if line.strip()]
     if not lines:
         return ""
-    causes = [cause for pattern, cause in _KNOWN.items() if re.search(pattern, _without_warnings(text))]
+    trouble = _without_warnings(text)
+    causes = [cause for pattern, cause in _KNOWN.items() if re.search(pattern, trouble)]
     # An engine's last exception only says that a worker failed; the first says why.
-    causes += [found[:_LINE_WIDTH].rstrip(".") for found in _EXCEPTION.findall(_without_warnings(text))]
+    causes += [found[:_LINE_WIDTH].rstrip(".") for found in _EXCEPTION.findall(trouble)]
     likely = f"\nLikely cause: {causes[0]}." if causes else ""
     return f"{likely}\nThe end of its log:\n" + "\n".join(f"  {line}" for line in lines[-_LINES_SHOWN:])
 
