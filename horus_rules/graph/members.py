@@ -3,7 +3,21 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
-Unit = Literal["duration", "bytes", "count", "share", "number", "bool", "text", "setting", "choice"]
+Unit = Literal[
+    "duration",
+    "bytes",
+    "bandwidth",  # bytes a nanosecond, which is GB/s
+    "rate",  # a count a nanosecond
+    "count",
+    "share",
+    "number",
+    "bool",
+    "text",
+    "setting",
+    "version",
+    "choice",
+]
+TEXT_UNITS = ("text", "setting", "version")
 
 
 @dataclass(frozen=True)
@@ -49,10 +63,18 @@ Member = Field | One | Many
 
 class Node:
     def __init__(
-        self, name: str, table: str, doc: str, *members: Member, label: str, evidence: str | None = None
+        self,
+        name: str,
+        table: str,
+        doc: str,
+        *members: Member,
+        label: str,
+        evidence: str | None = None,
+        series: tuple[str, ...] = (),
     ) -> None:
         self.name, self.table, self.doc, self.evidence = name, table, doc, evidence
         self.label = label  # the field that evidence is grouped and named by
+        self.series = series  # the columns that rows linked by `next` share; ids rise along `next`
         self.members = {member.name: member for member in members}
         self.fields = [member for member in members if isinstance(member, Field)]
         self.edges = [member for member in members if isinstance(member, One)]

@@ -28,11 +28,11 @@ def table_of(name: str, rows: Iterable[Row], texts: Numbering[str]) -> Table:
 
 def _column(field: Field, values: list[Any], texts: Numbering[str]) -> Array:
     match field.unit:
-        case "text" | "setting":
+        case "text" | "setting" | "version":
             return texts.add_all(values)
         case "choice":
             return _integers([field.choices.index(v) if v in field.choices else None for v in values])
-        case "share" | "number":
+        case "share" | "number" | "bandwidth" | "rate":
             return np.array(values, float)
         case "bool":
             return np.array(values, bool)

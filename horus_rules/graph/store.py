@@ -6,6 +6,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from horus_rules.graph.members import TEXT_UNITS
 from horus_rules.graph.model import Graph
 from horus_rules.graph.schema import NODES, id_columns
 from horus_rules.graph.table import MISSING
@@ -43,7 +44,7 @@ class Store:
 
 def _to_arrow(graph: Graph, name: str) -> pa.Table:
     node, table = NODES[name], graph[name]
-    nullable = {f.name for f in node.fields if f.optional or f.unit in ("text", "setting", "choice")} | {
+    nullable = {f.name for f in node.fields if f.optional or f.unit in (*TEXT_UNITS, "choice")} | {
         *id_columns(name)
     }
     columns = {"id": pa.array(np.arange(len(table), dtype=np.int32))}

@@ -92,6 +92,8 @@ def type_of(member: Field) -> Type:
     quantities: dict[str, Type] = {
         "duration": DURATION,
         "bytes": SIZE,
+        "bandwidth": Quantity(time=-1, size=1),
+        "rate": Quantity(time=-1),
         "count": COUNT,
         "share": SHARE,
         "number": NUMBER,

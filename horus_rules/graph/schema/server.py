@@ -16,7 +16,7 @@ SERVER = Node(
     "One start of one server: a replica, or the prefill or decode side of a deployment.",
     Field("name", "text", "Its folder in a capture, or its log's name."),
     Field("engine", "choice", "The serving engine.", choices=ENGINES),
-    Field("version", "text", "The engine's version."),
+    Field("version", "version", "The engine's version."),
     Field("model", "text", "The model that it serves."),
     Field("role", "choice", "Its side, where prefill and decode are apart.", choices=("prefill", "decode")),
     _known("gpus", "count", "The GPUs that it uses."),

@@ -2,7 +2,6 @@
 
 from horus_rules.graph.members import INTERVAL, Field, Many, Node, One, in_focus, owned
 from horus_rules.graph.vocabulary import (
-    ENGINES,
     FAMILIES,
     OPS,
     CallKind,
@@ -37,18 +36,6 @@ _HOST_EVENT = (
 _HOST_TABLES = ("calls", "spans", "pauses")
 
 
-RUN = Node(
-    "Run",
-    "run",
-    "The input as a whole.",
-    Field("engine", "choice", "The serving engine, where the trace shows it.", choices=ENGINES),
-    Field("window", "duration", "The devices' focus windows added up; else the hosts'; else the servers'."),
-    Field("python_stacks", "bool", "Whether the profiler recorded Python stacks, which slows the host."),
-    Field("graph_capture_only", "bool", "Whether the trace shows graphs being captured and no serving."),
-    Field("records_gc", "bool", "Whether the recorder was watching for garbage collections."),
-    Field("gpus", "count", "The GPUs of all the servers, else those in the traces.", optional=True),
-    label="engine",
-)
 DEVICE = Node(
     "Device",
     "devices",
@@ -113,6 +100,7 @@ KERNEL = Node(
     Field("disturbed", "bool", "Whether it is a collective that the profiler's start may have stretched."),
     label="name",
     evidence="kernels",
+    series=("device", "stream"),
 )
 COPY = Node(
     "Copy",
@@ -192,6 +180,7 @@ STEP = Node(
     *owned("step", ("kernels", "copies", "replays", "gaps", *_HOST_TABLES), "All its {}."),
     label="phase",
     evidence="steps",
+    series=("device", "host"),
 )
 CALL = Node(
     "Call",
@@ -233,4 +222,4 @@ PAUSE = Node(
     label="name",
 )
 
-NODES = (RUN, DEVICE, HOST, KERNEL, COPY, REPLAY, GAP, STEP, CALL, SPAN, PAUSE)
+NODES = (DEVICE, HOST, KERNEL, COPY, REPLAY, GAP, STEP, CALL, SPAN, PAUSE)
