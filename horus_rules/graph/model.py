@@ -38,6 +38,8 @@ class Notes:
     inputs: list[tuple[str, str]] = field(default_factory=list)  # path and kind
     warnings: list[str] = field(default_factory=list)
     engine: str | None = None
+    source_engine: str | None = None  # the engine whose source was indexed, if any was
+    source_version: str | None = None
     synthetic: bool = False
     python_stacks: bool = False
     graph_capture_only: bool = False

@@ -10,6 +10,10 @@ def _known(name: str, unit: Unit, doc: str) -> Field:
     return Field(name, unit, doc, optional=True)
 
 
+def _neighbours(table: str, whose: str) -> list[One]:
+    return [One(side, table, f"The {side} one of the same {whose}.") for side in ("next", "previous")]
+
+
 SERVER = Node(
     "Server",
     "servers",
@@ -45,8 +49,10 @@ SAMPLE = Node(
     _known("acceptance_length", "number", "Tokens gained for each draft, the bonus token included."),
     Field("mode", "choice", "How the step was launched.", choices=("eager", "graph")),
     _SERVER,
+    *_neighbours("samples", "server and replica"),
     label="mode",
     evidence="samples",
+    series=("server", "replica"),
 )
 GPU_SAMPLE = Node(
     "GpuSample",
@@ -63,8 +69,10 @@ GPU_SAMPLE = Node(
     _known("power_watts", "number", "Power drawn."),
     Field("throttled_by", "text", "Why the clock is held down, joined by commas; empty if it is not."),
     _SERVER,
+    *_neighbours("gpu_samples", "server and GPU"),
     label="throttled_by",
     evidence="gpu_samples",
+    series=("server", "gpu"),
 )
 BATCH = Node(
     "Batch",
@@ -73,6 +81,7 @@ BATCH = Node(
     "has all of them, where the trace has only some.",
     *INTERVAL,
     Field("phase", "choice", "What it held.", choices=words(Phase)),
+    Field("replica", "count", "Which of the server's recorded schedulers made it, from 0."),
     Field("running", "count", "Requests in it."),
     _known("waiting", "count", "Requests left in the queue."),
     Field("tokens", "count", "Tokens in it."),
@@ -84,8 +93,10 @@ BATCH = Node(
     One("step", "steps", "The step that ran it on the first device or host, if that was traced."),
     Many("requests", "turns", "batch", "The requests in it.", then="request"),
     *owned("batch", ("steps", "turns", "kv_allocations"), "Its {}."),
+    *_neighbours("batches", "server and replica"),
     label="phase",
     evidence="recorder",
+    series=("server", "replica"),
 )
 REQUEST = Node(
     "Request",
@@ -144,6 +155,7 @@ FLAG = Node(
     "flags",
     "A server's flag or environment variable. As a condition, a value holds unless false, 0 or none.",
     Field("name", "text", "Its field's name, such as `max_num_seqs`, dotted inside a config group."),
+    Field("option", "text", "Its main spelling on the command line, by the engine's source."),
     Field("declared", "setting", "The default in the engine's source."),
     Field("requested", "setting", "What the user asked for."),
     Field("effective", "setting", "What the server says that it runs with."),
@@ -157,8 +169,25 @@ FLAG = Node(
             ("rewrites", "rewritten", "rewrite"),
         )
     ),
+    *(
+        Many(name, "dependencies", via, doc, then=then, evidence="source")
+        for name, via, then, doc in (
+            ("causes", "effect", "cause", "The other flags that a rewrite of it depends on."),
+            ("effects", "cause", "effect", "The other flags with a rewrite that depends on it."),
+        )
+    ),
     label="name",
     evidence="flags",
+)
+DEPENDENCY = Node(
+    "Dependency",
+    "dependencies",
+    "Two flags of one server, where the source reads one to decide a rewrite of the other.",
+    Field("name", "text", "Both names, as `cause -> effect`."),
+    One("cause", "flags", "The flag that is read."),
+    One("effect", "flags", "The flag that may be rewritten."),
+    label="name",
+    evidence="source",
 )
 SITE = Node(
     "Site",
@@ -254,6 +283,7 @@ NODES = (
     KV_ALLOCATION,
     MEMORY,
     FLAG,
+    DEPENDENCY,
     SITE,
     FIGURE,
     NOTICE,

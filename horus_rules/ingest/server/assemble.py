@@ -9,10 +9,12 @@ import numpy as np
 from horus_rules.engines.source import SourceIndex
 from horus_rules.graph.model import Graph, Numbering
 from horus_rules.graph.rows import Row, table_of
+from horus_rules.graph.schema import NODES
+from horus_rules.graph.series import link_series
 from horus_rules.graph.table import follow
 from horus_rules.ingest.facts import MemoryUse
 from horus_rules.ingest.server import samples
-from horus_rules.ingest.server.flags import flag_rows, site_rows
+from horus_rules.ingest.server.flags import dependency_rows, flag_rows, site_rows
 from horus_rules.ingest.server.grouping import MANIFEST, Record, Server
 from horus_rules.ingest.server.schedule import add_schedules
 from horus_rules.masking import mask_text
@@ -31,9 +33,12 @@ def add_servers(
     graph["steps"].server = follow(graph["hosts"].server, graph["steps"].host)
 
     own = [_own_rows(server, notes.origin, index) for server in servers]
-    for name in ("samples", "gpu_samples", "flags", "figures", "memory", "notices", "links"):
-        rows = ({**row, "server": number} for number, tables in enumerate(own) for row in tables[name])
-        graph.tables[name] = table_of(name, rows, texts)
+    rows: dict[str, list[Row]] = {
+        name: [{**row, "server": number} for number, tables in enumerate(own) for row in tables[name]]
+        for name in ("samples", "gpu_samples", "flags", "figures", "memory", "notices", "links")
+    }
+    rows["dependencies"] = list(dependency_rows(index, rows["flags"])) if index else []
+    graph.tables |= {name: table_of(name, each, texts) for name, each in rows.items()}
     notices = [notice for record in records for notice in record.facts.notices]
     graph.tables |= {
         "sites": table_of(
@@ -45,6 +50,8 @@ def add_servers(
         "benchmarks": table_of("benchmarks", _benchmark_rows(records), texts),
     }
     add_schedules(graph, servers, texts)
+    for name in ("samples", "gpu_samples", "batches"):
+        link_series(graph[name], NODES[name].series)
 
     described = [
         _server_row(server, tables["samples"], tables["flags"])
@@ -62,6 +69,8 @@ def add_servers(
 
     engines = {row["engine"] for row in described} - {None}
     notes.engine = engines.pop() if len(engines) == 1 else notes.engine
+    if index:
+        notes.source_engine, notes.source_version = index.engine, index.engine_version
     notes.records_gc = any(server.recordings for server in servers)
     stated = {r.path: r.facts.gpus for server in servers for r in server.shared if r.kind == MANIFEST}
     counted = [

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from statistics import median
 from typing import Any
 
@@ -25,7 +25,8 @@ def load_rows(server: Server, origin: int) -> list[dict[str, Any]]:
 
 
 def gpu_rows(server: Server, origin: int) -> list[dict[str, Any]]:
-    return [row for record in server.records for row in _rows(record.facts.gpu_samples, "gpu", origin)]
+    rows = (row for record in server.records for row in _rows(record.facts.gpu_samples, "gpu", origin))
+    return sorted(rows, key=itemgetter("gpu", "end"))
 
 
 def is_busy(row: dict[str, Any]) -> bool:

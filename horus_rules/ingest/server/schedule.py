@@ -38,10 +38,12 @@ def add_collections(trace: Trace, recordings: Sequence[Recording]) -> None:
 def add_schedules(graph: Graph, servers: Sequence[Server], texts: Numbering[str]) -> None:
     parts = {name: [table_of(name, [], texts)] for name in _TABLES}
     for number, server in enumerate(servers):
-        for recording in filter(lambda each: len(each.steps), server.recordings):
+        for replica, recording in enumerate(each for each in server.recordings if len(each.steps)):
             first_batch, first_request = (sum(map(len, parts[name])) for name in ("batches", "requests"))
             tables = _tables(recording, graph.notes.origin, first_batch, first_request, texts)
             tables["batches"].step = _join_steps(graph, number, server, recording, first_batch)
+            tables["batches"].replica = np.full(len(recording.steps), replica)
+            tables["batches"].next = tables["batches"].previous = missing(len(recording.steps))
             tables["kv_allocations"].step = follow(tables["batches"].step, recording.kv.step)
             for name, table in tables.items():
                 table.server = np.full(len(table), number)
