@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from horus_rules.diagnose import report
+from horus_rules.graph.members import TEXT_UNITS
 from horus_rules.graph.model import Graph
 from horus_rules.graph.schema import NODES
 from horus_rules.graph.table import MISSING
@@ -19,7 +20,7 @@ def rows(graph: Graph, name: str, ids: Any = None) -> list[dict[str, Any]]:
     table = graph[name] if ids is None else graph[name][ids]
 
     def value(member: Any, stored: Any) -> Any:
-        if member.unit in ("text", "setting", "choice"):
+        if member.unit in (*TEXT_UNITS, "choice"):
             return graph.word(member, stored)
         return None if member.optional and (stored == MISSING or math.isnan(stored)) else stored
 
