@@ -1,33 +1,17 @@
 """The report's figures for each server and benchmark, which no rule changes."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from horus_rules.diagnose import report
-from horus_rules.graph.members import TEXT_UNITS
 from horus_rules.graph.model import Graph
+from horus_rules.graph.rows import rows
 from horus_rules.graph.schema import NODES
 from horus_rules.graph.table import MISSING
 from horus_rules.ingest.records.figures import FIGURES
 
 _TOP_TOTALS = 5
-
-
-def rows(graph: Graph, name: str, ids: Any = None) -> list[dict[str, Any]]:
-    """A small table's fields as Python values."""
-    table = graph[name] if ids is None else graph[name][ids]
-
-    def value(member: Any, stored: Any) -> Any:
-        if member.unit in (*TEXT_UNITS, "choice"):
-            return graph.word(member, stored)
-        return None if member.optional and (stored == MISSING or math.isnan(stored)) else stored
-
-    columns = {
-        f.name: [value(f, each) for each in table.columns[f.name].tolist()] for f in NODES[name].fields
-    }
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def run(graph: Graph) -> report.Run:

@@ -1,12 +1,13 @@
-"""Builds a node's table from rows of Python values, for the nodes that are few."""
+"""Turns rows of Python values into a node's table and back, for the nodes that are few."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from horus_rules.graph.members import Field
-from horus_rules.graph.model import Numbering
+from horus_rules.graph.members import TEXT_UNITS, Field
+from horus_rules.graph.model import Graph, Numbering
 from horus_rules.graph.schema import NODES, id_columns
 from horus_rules.graph.table import MISSING, Array, Table
 
@@ -24,6 +25,21 @@ def table_of(name: str, rows: Iterable[Row], texts: Numbering[str]) -> Table:
     if NODES[name].is_event:
         table.duration = table.end - table.start
     return table
+
+
+def rows(graph: Graph, name: str, ids: Any = None) -> list[dict[str, Any]]:
+    """A small table's fields as Python values."""
+    table = graph[name] if ids is None else graph[name][ids]
+
+    def value(member: Any, stored: Any) -> Any:
+        if member.unit in (*TEXT_UNITS, "choice"):
+            return graph.word(member, stored)
+        return None if member.optional and (stored == MISSING or math.isnan(stored)) else stored
+
+    columns = {
+        f.name: [value(f, each) for each in table.columns[f.name].tolist()] for f in NODES[name].fields
+    }
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _column(field: Field, values: list[Any], texts: Numbering[str]) -> Array:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from horus_rules.graph.architecture import Architecture
+
 Owner = Literal["weights", "kv_cache", "graphs", "activations", "other_processes", "unused", "unattributed"]
 Unit = Literal["count", "number", "share", "ns", "bytes", "1/s", "bytes/s", "W", "Hz"]
 
@@ -101,6 +103,9 @@ class Facts:
     engine: str | None = None
     version: str | None = None
     model: str | None = None
+    model_class: str | None = None  # such as `LlamaForCausalLM`
+    architecture: Architecture | None = None
+    gpu_name: str | None = None
     kv_tokens: int | None = None
     gpus: int | None = None
     role: Literal["prefill", "decode"] | None = None  # in a deployment that separates them

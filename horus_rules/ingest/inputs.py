@@ -22,15 +22,16 @@ class Inputs:
     files: Sequence[InputFile]
     engine_source: Path | None = None
     run: int | None = None  # which of a log's server starts, from 1
+    hardware: Sequence[Path] = ()  # the user's hardware files
+    gpu: str | None = None  # the kind of GPU, for inputs that do not name theirs
 
     @cached_property
     def key(self) -> str:
         """Names the graph that they give, in the cache."""
         source = [self.engine_source, *self.engine_source.rglob("*.py")] if self.engine_source else []
-        paths = [*(file.path for file in self.files), *filter(os.path.exists, source)]
-        return cache.key(
-            cache.fingerprint(paths), [file.folder for file in self.files], self.engine_source, self.run
-        )
+        paths = [*(file.path for file in self.files), *filter(os.path.exists, [*source, *self.hardware])]
+        choices = (self.engine_source, self.run, list(self.hardware), self.gpu)
+        return cache.key(cache.fingerprint(paths), [file.folder for file in self.files], choices)
 
 
 def list_rule_files(paths: Iterable[Path]) -> list[Path]:

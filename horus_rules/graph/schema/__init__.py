@@ -1,8 +1,8 @@
 """Every node, field and edge, declared once. The type checker, the store and docs/schema.md read this."""
 
-from horus_rules.graph.schema import run, server, trace
+from horus_rules.graph.schema import costs, run, server, trace
 
-NODES = {node.table: node for node in (run.RUN, *trace.NODES, *server.NODES)}
+NODES = {node.table: node for node in (run.RUN, *trace.NODES, *server.NODES, *costs.NODES)}
 
 # Id columns that only a `Many` edge reads, and the table that each points into.
 HIDDEN_EDGES = {

@@ -25,8 +25,21 @@ SERVER = Node(
     Field("role", "choice", "Its side, where prefill and decode are apart.", choices=("prefill", "decode")),
     _known("gpus", "count", "The GPUs that it uses."),
     _known("kv_tokens", "count", "The tokens that its KV cache holds."),
+    *(
+        _known(name, "count", doc)
+        for name, doc in (
+            ("tp", "Its tensor-parallel size, as the engine's flag gives it. Unknown without its flags."),
+            ("pp", "Its pipeline stages."),
+            ("dp", "Its data-parallel schedulers."),
+            ("ep", "The GPUs that whole experts are spread over; 1 without expert parallelism."),
+            ("attention_tp", "The GPUs that split one layer's attention heads."),
+            ("attention_dp", "The attention groups, each with its own requests, that share the experts."),
+        )
+    ),
     Field("replicas", "count", "The schedulers that its samples tell apart, at least 1."),
     Field("window", "duration", "A capture's measured load, else its first busy sample to its last."),
+    One("hardware", "hardware", "The kind of GPU that it runs on.", evidence="hardware"),
+    One("architecture", "models", "The shape and size of its model.", evidence="model"),
     *in_focus("server", ("samples", "gpu_samples", "batches", "requests", "kv_allocations")),
     *owned("server", ("hosts", "flags", "figures", "memory", "notices", "links"), "Its {}."),
     label="name",

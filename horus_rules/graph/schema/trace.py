@@ -45,6 +45,7 @@ DEVICE = Node(
     Field("window", "duration", "The length of its focus window."),
     Field("busy", "duration", "The union of kernels, copies, memsets and opaque replays in that window."),
     One("host", "hosts", "The process that launched most of its work."),
+    One("hardware", "hardware", "Its ceilings, if a hardware file knows its name.", evidence="hardware"),
     *in_focus("device", ("kernels", "copies", "replays", "gaps", "steps")),
     *in_focus("host", _HOST_TABLES, whose="Its host's", key="host"),
     label="name",

@@ -63,6 +63,7 @@ def read(path: Path) -> list[Facts]:
     clocks = {gpu.gpu: gpu.max_sm_clock_mhz for gpu in machine.gpus}
 
     facts = Facts(warnings=warnings)
+    facts.gpu_name = next((gpu.name for gpu in machine.gpus if gpu.gpu in rank), None)
     facts.gpu_samples = [_sample(r, rank[r.gpu], clocks.get(r.gpu)) for r in readings if r.gpu in rank]
     facts.links = [
         Link(rank[link.gpu], rank[link.peer], link.kind)

@@ -58,7 +58,8 @@ def _exported(text: str) -> Facts:
         _sample(times[index], gpus.index((host, gpu)) if several_hosts else gpu, fields)
         for (index, host, gpu), fields in readings.items()
     ]
-    return Facts(gpu_samples=samples, warnings=warnings)
+    names = set(re.findall(r'\bmodelName="([^"]+)"', text))
+    return Facts(gpu_name=names.pop() if len(names) == 1 else None, gpu_samples=samples, warnings=warnings)
 
 
 def _monitored(text: str, columns: list[str]) -> Facts:

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from horus_rules.engines.source import SourceIndex
+from horus_rules.graph.hardware import Catalogue
 from horus_rules.graph.model import Graph, Numbering
 from horus_rules.graph.rows import Row, table_of
 from horus_rules.graph.schema import NODES
@@ -16,6 +18,8 @@ from horus_rules.ingest.facts import MemoryUse
 from horus_rules.ingest.server import samples
 from horus_rules.ingest.server.flags import dependency_rows, flag_rows, site_rows
 from horus_rules.ingest.server.grouping import MANIFEST, Record, Server
+from horus_rules.ingest.server.hardware import add_hardware
+from horus_rules.ingest.server.models import layout_of, model_row
 from horus_rules.ingest.server.schedule import add_schedules
 from horus_rules.masking import mask_text
 
@@ -24,7 +28,12 @@ _ACCOUNTED = ("weights", "kv_cache", "graphs", "activations")
 
 
 def add_servers(
-    graph: Graph, servers: Sequence[Server], records: Sequence[Record], index: SourceIndex | None
+    graph: Graph,
+    servers: Sequence[Server],
+    records: Sequence[Record],
+    index: SourceIndex | None,
+    hardware: Sequence[Path] = (),
+    gpu: str | None = None,
 ) -> None:
     texts: Numbering[str] = Numbering()
     texts.add_all(graph.texts)
@@ -53,11 +62,18 @@ def add_servers(
     for name in ("samples", "gpu_samples", "batches"):
         link_series(graph[name], NODES[name].series)
 
-    described = [
-        _server_row(server, tables["samples"], tables["flags"])
-        for server, tables in zip(servers, own, strict=True)
-    ]
+    described, models = [], []
+    for server, tables in zip(servers, own, strict=True):
+        settings = {flag["name"]: flag["effective"] or flag["requested"] for flag in tables["flags"]}
+        layout = layout_of(server, settings)
+        row = _server_row(server, tables["samples"], tables["flags"]) | (vars(layout) if layout else {})
+        if model := model_row(server, settings, layout, tables["memory"], notes.warnings):
+            row["architecture"] = len(models)
+            models.append(model)
+        described.append(row)
+    graph.tables["models"] = table_of("models", models, texts)
     table = graph.tables["servers"] = table_of("servers", described, texts)
+    add_hardware(graph, servers, Catalogue(hardware), gpu, texts)
     periods = [
         _period(graph, number, server, own[number]["samples"]) for number, server in enumerate(servers)
     ]
@@ -129,7 +145,7 @@ def _benchmark_rows(records: Sequence[Record]) -> Iterator[Row]:
         )
 
 
-def _server_row(server: Server, load: list[Row], flags: list[Row]) -> Row:
+def _server_row(server: Server, load: list[Row], flags: list[Row]) -> dict[str, Any]:
     on_cpu = any(flag["name"] in _DEVICE_FLAGS and flag["effective"] == "cpu" for flag in flags)
     return {name: server.first(name) for name in ("engine", "role", "kv_tokens")} | {
         "gpus": 0 if on_cpu else server.first("gpus"),

@@ -27,6 +27,8 @@ _TROUBLE = (
     *("shut", "sigterm", "sigquit", "interrupt", "exiting", "retract", "compil", "garbage", "disabl", "fall"),
 )
 _PARTICULARS = re.compile(r"\{.*|\b[\da-f-]{8,}\b|(?<![A-Za-z_\d])\d[\d.,]*")
+_MODEL_CLASS = re.compile(r"(?:Resolved architecture: |Load weight end\..*\btype=)(\w+)")
+_GPU_NAME = re.compile(r"device_name=((?:NVIDIA|AMD)_[\w-]+)")
 _TIMES = ("model_load_time", "compile_time", "graph_capture_time")
 
 
@@ -75,7 +77,16 @@ class Start(ABC):
         is_dump = line.time is not None and self.read_setup(line)
         self.outcome.see("its settings" if is_dump else line.message, line.time is not None, line.level)
         if not is_dump:
+            self._identify(line.message)
             self.note(line)
+
+    def _identify(self, message: str) -> None:
+        """The first model is the one that is served; a draft comes after it."""
+        if not self.facts.model_class and (found := _MODEL_CLASS.match(message)):
+            self.facts.model_class = found[1]
+        # An engine that lacks tuned tiles may borrow another GPU's, but first names the file that it wanted.
+        if not self.facts.gpu_name and (found := _GPU_NAME.search(message)):
+            self.facts.gpu_name = found[1].replace("_", " ")
 
     def note(self, line: Line) -> None:
         message, serving = line.message, self.outcome.ready
