@@ -1,0 +1,92 @@
+"""The report's sentences. Every format says these, so all say the same thing in the same words."""
+
+import re
+from collections.abc import Iterator
+
+from horus_rules.diagnose.report import Evidence, Finding, Remedy, Report
+from horus_rules.render.layout import Row
+from horus_rules.render.names import short_name
+from horus_rules.render.overview import ENGINE_NAMES
+from horus_rules.units import counted, format_duration, format_moment, format_share, format_value
+
+_WARNINGS = 5
+
+
+def finding_rows(finding: Finding, report: Report, verbose: bool) -> list[Row]:
+    return [
+        ("Bound", bound(finding, report)),
+        ("Why", finding.message),
+        *(("Evidence", evidence(each)) for each in finding.evidence[: None if verbose else 1]),
+        *(("Remedy", remedy(each, report)) for each in finding.remedies[: None if verbose else 2]),
+    ]
+
+
+def bound(finding: Finding, report: Report) -> str:
+    if finding.bound is None:
+        size = "none can be given"
+    else:
+        size = format_share(finding.bound)
+        size += f", so throughput x{1 / (1 - finding.bound):.2f} at most" if finding.bound < 0.99 else ""
+    ranks = ""
+    if len(report.devices) > 1 and finding.ranks:
+        everywhere = len(finding.ranks) == len(report.devices)
+        ranks = (
+            "; all ranks"
+            if everywhere
+            else f"; rank{'s' * (len(finding.ranks) > 1)} {', '.join(map(str, finding.ranks))}"
+        )
+    return f"{size} ({finding.status}, {finding.basis}, {finding.confidence} confidence{ranks})"
+
+
+def in_short(finding: Finding) -> str:
+    return f"{finding.rule} {'(no bound)' if finding.bound is None else format_share(finding.bound)}"
+
+
+def evidence(group: Evidence) -> str:
+    name = short_name(group.name or "")
+    is_a_word = not name or group.collection in ("gaps", "steps", "samples", "batches", "kv_allocations")
+    what = f"{name} {group.collection}".strip() if is_a_word else f"x {name}"
+    longest = f"the longest {format_duration(group.longest_ns)} at {format_moment(group.longest_start_ns)}"
+    where = f", in {short_name(group.where)}" if group.where else ""
+    return f"{group.count:,} {what}, {format_duration(group.time_ns)} in all; {longest}{where}"
+
+
+def remedy(remedy: Remedy, report: Report) -> str:
+    parts = []
+    for engine, name in ENGINE_NAMES.items():
+        changes = [
+            f"{'add' if change.action == 'set' else 'remove'} {change.spelling}"
+            for change in remedy.changes
+            if change.engine == engine
+        ]
+        if changes:
+            text = ", ".join(changes)
+            parts.append(f"{text[0].upper()}{text[1:]}." if report.run.engine else f"{name}: {text}.")
+    if kernel := remedy.kernel:
+        arguments = "; ".join(
+            f"{name}: {format_value(value, None)}" for name, value in kernel.arguments.items()
+        )
+        parts.append(f"Kernel template {kernel.template}({arguments}).")
+    return " ".join(filter(None, [*parts, remedy.advice, remedy.risk and f"Risk: {remedy.risk}"]))
+
+
+def needs(report: Report) -> Iterator[str]:
+    by_lack: dict[tuple[str, str], list[str]] = {}
+    for need in report.needs:
+        by_lack.setdefault((need.missing, need.how), []).append(need.rule)
+    for (missing, how), rules in by_lack.items():
+        blocked = ", ".join(rules) if len(rules) <= 4 else counted(len(rules), "rule")
+        yield f"{missing[:1].upper()}{missing[1:]} (for {blocked}). {how}"
+
+
+def briefly(warnings: list[str]) -> list[str]:
+    """Each rank's file tends to have the same warnings, with other figures."""
+    alike: dict[str, list[str]] = {}
+    for warning in warnings:
+        alike.setdefault(re.sub(r"^\S+: |[\d.,]+", "", warning), []).append(warning)
+    lines = [
+        first + f" Likewise in {counted(len(rest), 'more file')}." * bool(rest)
+        for first, *rest in alike.values()
+    ]
+    hidden = len(lines) - _WARNINGS
+    return [*lines[:_WARNINGS], f"{hidden} more; --verbose shows them."] if hidden > 1 else lines
