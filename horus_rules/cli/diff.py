@@ -1,0 +1,37 @@
+"""`horus-rules diff`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from horus_rules.cli.common import Format, OutputFormat, reporting_errors
+from horus_rules.cli.progress import progress_bar
+from horus_rules.graph.window import Window
+from horus_rules.render.terminal import console
+
+
+def diff(
+    a: Annotated[Path, typer.Argument(metavar="A", readable=False, help="The run before: a file or folder.")],
+    b: Annotated[Path, typer.Argument(metavar="B", readable=False, help="The run after.")],
+    output: OutputFormat = Format.TEXT,
+    window: Annotated[
+        str, typer.Option(metavar="auto|all|START:END", help="As for check. It applies to each run.")
+    ] = "auto",
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Show every row, those within noise too.")
+    ] = False,
+) -> None:
+    """Say what moved between two runs: in a step, by bucket and kernel, and in flags, load and results."""
+    from horus_rules.diagnose.diff import diff_paths
+
+    with reporting_errors(), progress_bar() as progress:
+        result = diff_paths(a, b, Window.parse(window), progress or (lambda stage, done: None))
+    if output is Format.JSON:
+        print(json.dumps(result.model_dump(), indent=2))
+    else:
+        from horus_rules.render.diff import diff_blocks
+        from horus_rules.render.layout import print_blocks
+
+        print_blocks(diff_blocks(result, verbose), console())
