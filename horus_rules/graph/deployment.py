@@ -1,10 +1,12 @@
-"""Reads a server's model and layout back from the graph, as plain values."""
+"""Reads a server's model, layout and GPU back from the graph, as plain values."""
 
 from dataclasses import fields
 
+import msgspec
 import numpy as np
 
 from horus_rules.graph.architecture import Architecture, Layout
+from horus_rules.graph.hardware import Gpu
 from horus_rules.graph.model import Graph
 from horus_rules.graph.rows import rows
 from horus_rules.graph.table import MISSING
@@ -25,3 +27,10 @@ def layout_of(graph: Graph, server: int) -> Layout | None:
     if server == MISSING or graph["servers"].tp[server] == MISSING:
         return None
     return Layout(**{f.name: int(graph["servers"].columns[f.name][server]) for f in fields(Layout)})
+
+
+def gpu_of(graph: Graph, server: int) -> Gpu | None:
+    """Its entry in the hardware files, as it was when the graph was built."""
+    if server == MISSING or (number := graph["servers"].hardware[server]) == MISSING:
+        return None
+    return msgspec.convert(graph.notes.hardware[number], Gpu)

@@ -46,6 +46,7 @@ class Notes:
     records_gc: bool = False
     gpus: int | None = None
     origin: int = 0  # the moment that times count from, since the epoch
+    hardware: list[dict[str, Any]] = field(default_factory=list)  # each `hardware` row's entry in its file
     runs: list[dict[str, Any]] = field(default_factory=list)  # the starts of a log that has several
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 
 from horus_rules.graph.hardware import Catalogue, Gpu
@@ -35,6 +36,7 @@ def add_hardware(
     )
     graph["servers"].hardware = kinds.add_all(of_servers).astype(np.int64)
     graph.tables["hardware"] = table_of("hardware", map(_row, kinds.all()), texts)
+    graph.notes.hardware = msgspec.to_builtins(kinds.all())
     if fallback and (others := [gpu.name for gpu in kinds.all() if gpu != fallback]):
         graph.notes.warnings.append(
             f"The input names its GPU as {others[0]}, which holds over --gpu {given}."

@@ -1,0 +1,50 @@
+"""The first lines of the text report: how fast the deployment is, and with what cache."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from horus_rules.diagnose.costs.report import Cache, Headline, Reading
+from horus_rules.units import counted, format_duration, format_number, format_share
+
+
+def headline_rows(headline: Headline, verbose: bool) -> Iterator[tuple[str, str]]:
+    steady, whole = headline.steady_tokens_per_s, headline.whole_run_tokens_per_s
+    speed, first_token = headline.user_tokens_per_s, headline.first_token_ns
+    gpus = headline.gpus
+
+    def shown(text: str, reading: Reading) -> str:
+        """What is inferred always says from what."""
+        return f"{text} (from {reading.source})" if verbose or reading.basis == "inferred" else text
+
+    rates = [
+        shown(f"{format_number(reading.value / (gpus or 1))} {words}", reading)
+        for reading, words in ((steady, "steady"), (whole, "over the whole run"))
+        if reading
+    ]
+    if rates:
+        yield (
+            "Tokens/s a GPU" if gpus else "Tokens/s",
+            ", ".join(rates) + (f", on {counted(gpus, 'GPU')}" if gpus and gpus > 1 else ""),
+        )
+    for_a_user = [
+        speed and shown(f"{format_number(speed.value)} tokens/s", speed),
+        first_token and shown(f"{format_duration(first_token.value)} to the first token", first_token),
+    ]
+    if any(for_a_user):
+        yield "For a user", "median " + ", ".join(filter(None, for_a_user))
+    if cache := _cache(headline.cache):
+        yield "KV cache", cache
+    for number, (how, lacks) in enumerate(groupby(headline.missing, lambda each: each.how)):
+        names = ", ".join(each.missing for each in lacks)
+        yield "" if number else "Not measured", f"{names[0].upper()}{names[1:]}. {how}"
+
+
+def _cache(cache: Cache) -> str:
+    parts = [
+        cache.tokens and f"{cache.tokens:,} tokens",
+        cache.precision,
+        cache.block_size and f"blocks of {cache.block_size:,}",
+        cache.prefix_caching is not None and f"prefix caching {'on' if cache.prefix_caching else 'off'}",
+        cache.prefix_hit_rate is not None and f"{format_share(cache.prefix_hit_rate)} prefix hits",
+    ]
+    return ", ".join(str(part) for part in parts if part)
