@@ -63,8 +63,7 @@ def estimate(
     if output is Format.JSON:
         print(ledger.model_dump_json(indent=2))
         return
-    from horus_rules.render.costs import cost_ledger
+    from horus_rules.render.costs import cost_blocks
+    from horus_rules.render.layout import print_blocks
 
-    terminal = console()
-    for part in cost_ledger(ledger, verbose=True):
-        terminal.print(part)
+    print_blocks(cost_blocks(ledger, verbose=True), console())

@@ -1,14 +1,9 @@
-"""The cost ledger as text: floors, estimates and measurements in columns of their own."""
+"""The cost ledger as blocks: floors, estimates and measurements in columns of their own."""
 
 from collections.abc import Iterator
 
-from rich.console import RenderableType
-from rich.table import Table
-from rich.text import Text
-
-from horus_rules.diagnose.costs.report import CostInput, CostLedger, Section, Term, Throughput
-from horus_rules.render.layout import heading, labelled
-from horus_rules.render.terminal import inert
+from horus_rules.diagnose.costs.report import Ceiling, CostInput, CostLedger, Section, Term, Throughput
+from horus_rules.render.layout import Block, Bullets, Grid, Heading, Labelled, Paragraph, Row
 from horus_rules.units import format_bytes, format_duration, format_number, format_share, format_value
 
 _WORDS = {
@@ -19,69 +14,53 @@ _WORDS = {
     "start_up": "start-up",
 }
 _KEY = (
-    "A floor is the time at the published peak, and an estimate at the assumed share of it. Of terms that "
-    "overlap the larger counts, and the rest add. Work is for one GPU."
+    "Work is for one GPU. A floor is its time at the published peak, and an estimate at the assumed share of "
+    "that. Of two terms that overlap the larger counts; the rest add."
 )
 
 
-def cost_ledger(ledger: CostLedger, verbose: bool) -> Iterator[RenderableType]:
-    """Without `verbose`, the inputs and ceilings are one line each."""
+def cost_blocks(ledger: CostLedger, verbose: bool) -> Iterator[Block]:
     measured = any(term.measured_ns for section in ledger.sections for term in _terms(section))
-    yield heading(
-        "Costs", inert(f"Estimated for {ledger.hardware}" + "; nothing was measured" * (not measured))
-    )
-    yield _table(ledger, measured)
-    yield Text(_KEY, "dim")
-    if ledger.throughput:
-        yield heading("Throughput", "Estimated, with no host gaps, queueing or small kernels")
-        yield labelled(_throughput(ledger.throughput))
-    if verbose:
-        yield from _in_full(ledger)
-    else:
-        inputs = (
-            f"{_words(i.name)} {_value(i)}" + " (low confidence)" * (i.confidence == "low")
-            for i in ledger.inputs
-        )
-        yield labelled([("From", "; ".join(inputs) + ". --verbose gives sources and ceilings.")])
+    yield Heading("Costs", f"Estimated for {ledger.hardware}" + "; nothing was measured" * (not measured))
+    times = ("floor", "estimate", "measured")[: 2 + measured]
+    rows = [row for section in ledger.sections for row in _rows(section, len(times))]
+    yield Grid(("", "work", *times, ""), rows, f"<>{'>' * len(times)}<")
+    yield Paragraph(_KEY)
+    if not verbose:
+        yield Paragraph("; ".join(map(_briefly, ledger.inputs)) + ". --verbose gives the sources.", "From")
     if ledger.notes:
-        yield labelled((("!", note) for note in ledger.notes), "yellow")
+        yield Bullets("!", ledger.notes)
+    if ledger.throughput:
+        yield Heading("Throughput", "Estimated with no host gaps, small kernels or queue")
+        yield Labelled(list(_throughput(ledger.throughput)))
+    if verbose:
+        yield from _sources(ledger)
 
 
-def _table(ledger: CostLedger, measured: bool) -> Table:
-    table = Table(box=None, padding=(0, 1), pad_edge=False, header_style="dim")
-    table.add_column("")
-    for title in ("work", "floor", "estimate", *["measured"] * measured):
-        table.add_column(title, justify="right", no_wrap=True)
-    table.add_column("", style="dim")
-    for section in ledger.sections:
-        title = Text(_words(section.name).capitalize(), "bold")
-        table.add_row(title, *(_cells(section.total, measured) if section.total else ()))
-        for term in section.terms:
-            if term.estimate_ns != 0 or (term.measured_ns and term.measured_ns.value):
-                table.add_row(f"  {_words(term.name)}", *_cells(term, measured))
-    return table
+def _rows(section: Section, times: int) -> Iterator[list[str]]:
+    yield [_words(section.name).capitalize(), *_cells(section.total, times)]
+    for term in section.terms:
+        if term.estimate_ns != 0 or (term.measured_ns and term.measured_ns.value):
+            yield [f"  {_words(term.name)}", *_cells(term, times)]
 
 
-def _cells(term: Term, measured: bool) -> list[str]:
+def _cells(term: Term | None, times: int) -> list[str]:
+    if term is None:
+        return [""] * (times + 2)
     reading = term.measured_ns
-    times = [term.floor_ns, term.estimate_ns, *[reading.value if reading else None] * measured]
-    remarks = [
-        term.overlaps and f"overlaps {_words(term.overlaps)}",
-        reading and reading.basis == "inferred" and "inferred",
-    ]
-    return [
-        _amount(term),
-        *("-" if time is None else format_duration(time) for time in times),
-        ", ".join(str(remark) for remark in remarks if remark),
-    ]
+    values = [term.floor_ns, term.estimate_ns, reading.value if reading else None][:times]
+    remarks = [f"overlaps {_words(term.overlaps)}"] if term.overlaps else []
+    remarks += ["inferred"] if reading and reading.basis == "inferred" else []
+    return [_amount(term), *("-" if v is None else format_duration(v) for v in values), ", ".join(remarks)]
 
 
-def _in_full(ledger: CostLedger) -> Iterator[RenderableType]:
-    yield heading("Inputs")
-    yield labelled(
-        (_words(each.name), f"{_value(each)}, {each.confidence} confidence: {each.source}")
+def _sources(ledger: CostLedger) -> Iterator[Block]:
+    yield Heading("Inputs to the estimates")
+    rows = [
+        (_words(each.name), format_value(each.value, each.unit), each.confidence, each.source)
         for each in ledger.inputs
-    )
+    ]
+    yield Grid(("", "value", "confidence", "source"), rows, "<><<")
     readings = [
         (_words(section.name if term is section.total else term.name), term.measured_ns.source)
         for section in ledger.sections
@@ -89,24 +68,20 @@ def _in_full(ledger: CostLedger) -> Iterator[RenderableType]:
         if term.measured_ns
     ]
     if readings:
-        yield heading("Measurements")
-        yield labelled(readings)
-    yield heading("Ceilings", inert(f"Peaks: {ledger.hardware_source}"))
-    yield labelled(
-        (
-            inert(each.key),
-            f"{format_number(each.value)} {each.unit}, "
-            + (
-                f"{format_share(each.efficiency)} assumed ({each.efficiency_key})"
-                if each.efficiency
-                else "assumed"
-            ),
-        )
-        for each in ledger.ceilings
-    )
+        yield Heading("What was measured")
+        yield Labelled(readings)
+    yield Heading("Ceilings", f"Peaks from: {ledger.hardware_source}")
+    yield Labelled([(each.key, _ceiling(each)) for each in ledger.ceilings])
 
 
-def _throughput(rates: Throughput) -> Iterator[tuple[str, str]]:
+def _ceiling(ceiling: Ceiling) -> str:
+    value = f"{format_number(ceiling.value)} {ceiling.unit}"
+    if ceiling.efficiency is None:
+        return f"{value}, assumed"
+    return f"{value}, of which {format_share(ceiling.efficiency)} is assumed ({ceiling.efficiency_key})"
+
+
+def _throughput(rates: Throughput) -> Iterator[Row]:
     decoding, most = format_number(rates.decode_estimate), format_number(rates.decode_ceiling)
     yield "Decoding", f"about {decoding} output tokens/s a GPU, and at most {most}"
     yield "With prefill", f"about {format_number(rates.with_prefill_estimate)} output tokens/s a GPU"
@@ -126,8 +101,9 @@ def _amount(term: Term) -> str:
     return f"{format_number(term.amount / size)} {prefix}FLOP"
 
 
-def _value(given: CostInput) -> str:
-    return format_value(given.value, given.unit)
+def _briefly(given: CostInput) -> str:
+    value = format_value(given.value, given.unit if given.unit == "bytes" else None)
+    return f"{_words(given.name)} {value}" + " (low confidence)" * (given.confidence == "low")
 
 
 def _words(name: str) -> str:

@@ -9,7 +9,7 @@ from horus_rules.units import counted, format_duration, format_number, format_sh
 
 def headline_rows(headline: Headline, verbose: bool) -> Iterator[tuple[str, str]]:
     steady, whole = headline.steady_tokens_per_s, headline.whole_run_tokens_per_s
-    speed, first_token = headline.user_tokens_per_s, headline.first_token_ns
+    speed, first = headline.user_tokens_per_s, headline.first_token_ns
     gpus = headline.gpus
 
     def shown(text: str, reading: Reading) -> str:
@@ -27,8 +27,8 @@ def headline_rows(headline: Headline, verbose: bool) -> Iterator[tuple[str, str]
             ", ".join(rates) + (f", on {counted(gpus, 'GPU')}" if gpus and gpus > 1 else ""),
         )
     for_a_user = [
-        speed and shown(f"{format_number(speed.value)} tokens/s", speed),
-        first_token and shown(f"{format_duration(first_token.value)} to the first token", first_token),
+        shown(f"{format_number(speed.value)} tokens/s", speed) if speed else "",
+        shown(f"{format_duration(first.value)} to the first token", first) if first else "",
     ]
     if any(for_a_user):
         yield "For a user", "median " + ", ".join(filter(None, for_a_user))

@@ -62,7 +62,8 @@ def add_servers(
     for name in ("samples", "gpu_samples", "batches"):
         link_series(graph[name], NODES[name].series)
 
-    described, models = [], []
+    described: list[Row] = []
+    models: list[Row] = []
     for server, tables in zip(servers, own, strict=True):
         settings = {flag["name"]: flag["effective"] or flag["requested"] for flag in tables["flags"]}
         layout = layout_of(server, settings)
