@@ -14,6 +14,10 @@ HardwareFiles = Annotated[
         metavar="FILE", readable=False, help="A hardware file that adds or changes GPUs. May be repeated."
     ),
 ]
+GpuOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The kind of GPU, such as H100, where the input does not name it."),
+]
 
 
 def _count(meaning: str) -> Any:
