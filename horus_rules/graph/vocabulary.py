@@ -18,6 +18,39 @@ class Phase(IntEnum):
 SERVING_PHASES = (Phase.PREFILL, Phase.DECODE, Phase.MIXED)
 
 
+class Stage(IntEnum):
+    PREPARE = 0
+    TARGET = 1  # the served model's forward pass, which with speculation verifies the drafts
+    SAMPLER = 2
+    DRAFT = 3
+
+
+class Role(IntEnum):
+    """What a matrix multiply computes. docs/numbers.md defines each."""
+
+    QKV = 0
+    QUERY = 1
+    KEY = 2
+    VALUE = 3
+    OUTPUT = 4
+    GATE_UP = 5
+    GATE = 6
+    UP = 7
+    DOWN = 8
+    HEAD = 9
+    ROUTER = 10
+    EXPERT_GATE_UP = 11
+    EXPERT_DOWN = 12
+    EXPERTS = 13
+    SHARED_GATE_UP = 14
+    SHARED_DOWN = 15
+    QKV_DOWN = 16
+    Q_UP = 17
+    KV_UP = 18
+    K_ABSORB = 19
+    V_ABSORB = 20
+
+
 class Cause(IntEnum):
     """Why a device had nothing to run. docs/numbers.md defines each."""
 
@@ -99,10 +132,12 @@ def _library(name: str) -> dict[str, Any]:
 
 
 KERNEL_PATTERNS: list[dict[str, Any]] = _library("kernel_families.toml")["kernel"]
+TRAIT_PATTERNS: dict[str, dict[str, list[str]]] = _library("kernel_traits.toml")
 HOST_PATTERNS: dict[str, dict[str, list[str]]] = _library("host_events.toml")
 
 FAMILIES = (*dict.fromkeys(row["family"] for row in KERNEL_PATTERNS), "other")
 OPS = tuple(dict.fromkeys(row["op"] for row in KERNEL_PATTERNS if "op" in row))
+BACKENDS = tuple(TRAIT_PATTERNS["backend"])
 ENGINES = ("vllm", "sglang")
 
 

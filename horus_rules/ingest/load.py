@@ -8,6 +8,7 @@ from horus_rules.errors import ForeignFileError
 from horus_rules.graph.model import Graph
 from horus_rules.ingest.collectives import match_collectives
 from horus_rules.ingest.derive.assemble import assemble
+from horus_rules.ingest.derive.passes import describe_passes
 from horus_rules.ingest.inputs import Inputs
 from horus_rules.ingest.merge import merge
 from horus_rules.ingest.oddities import oddities_of_file, oddities_of_servers, oddities_of_traces
@@ -41,6 +42,7 @@ def load(inputs: Inputs, progress: Progress) -> Graph:
     # The same GPU index twice is the sign of several machines.
     match_collectives(graph["kernels"], several_clocks=len({clue.device for clue in clues}) < len(clues))
     add_servers(graph, servers.all, found.records, found.index)
+    describe_passes(graph)
 
     notes.inputs = [(str(path), kind) for path, kind in found.kinds.items()]
     notes.runs = [

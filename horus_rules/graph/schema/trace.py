@@ -1,7 +1,9 @@
 """The nodes that come from a trace."""
 
+from horus_rules.graph.architecture import PRECISIONS
 from horus_rules.graph.members import INTERVAL, Field, Many, Node, One, in_focus, owned
 from horus_rules.graph.vocabulary import (
+    BACKENDS,
     FAMILIES,
     OPS,
     CallKind,
@@ -9,7 +11,9 @@ from horus_rules.graph.vocabulary import (
     Direction,
     PauseKind,
     Phase,
+    Role,
     SpanKind,
+    Stage,
     words,
 )
 
@@ -32,6 +36,49 @@ _HOST_EVENT = (
     Field("thread", "count", "The thread's id, as the trace gives it.", optional=True),
     One("host", "hosts", "The process that it ran in."),
     One("step", "steps", "The step that the host was working on when it began.", evidence="steps"),
+)
+_KERNEL_TRAITS = (
+    Field("backend", "choice", "Whose kernel it is, by `rules/lib/kernel_traits.toml`.", choices=BACKENDS),
+    Field("fuses", "choice", "Another family whose work it does too, by that file.", choices=FAMILIES),
+    Field("precision", "choice", "What a matrix multiply or attention computes in.", choices=PRECISIONS),
+    Field("weight_precision", "choice", "What a matrix multiply's weights are kept in.", choices=PRECISIONS),
+)
+_PLACE_IN_STEP = (
+    Field("stage", "choice", "The part of its step that it belongs to.", choices=words(Stage)),
+    Field("layer", "count", "Its layer in its forward pass on this device, from 0. Inferred.", optional=True),
+    Field("role", "choice", "What a matrix multiply computes. Inferred.", choices=words(Role)),
+    Field("critical", "bool", "False only if another stream's work keeps it off its step's critical path."),
+    Field("slack", "duration", "How much later it could end without delaying its step. Inferred."),
+)
+_KERNEL_SIZE = (
+    Field("shape", "text", "Its inputs' dimensions, such as `[[16, 4096], [4096, 6144]]`."),
+    *(
+        Field(name, "count", doc, optional=True)
+        for name, doc in (
+            ("m", "Rows of a matrix multiply, over all its experts or heads, or of a row-wise kernel."),
+            ("n", "Columns of a matrix multiply's result, or a row-wise kernel's width."),
+            ("k", "The dimension that a matrix multiply sums over."),
+            ("flops", "Arithmetic operations of a matrix multiply or of attention."),
+        )
+    ),
+    Field("bytes", "bytes", "Their least memory traffic: each operand once.", optional=True),
+    Field("shape_inferred", "bool", "Whether those were worked out, and not recorded with its operator."),
+)
+_STEP_SIZE = (
+    Field("tokens_inferred", "bool", "Whether `tokens` comes from launch grids, and so may include padding."),
+    *(
+        Field(name, "count", doc, optional=True)
+        for name, doc in (
+            ("padded_tokens", "The rows that its kernels ran, by their launch grids."),
+            ("kv_tokens", "The sum of its requests' KV lengths, by a detailed range or the recorder."),
+            ("attention_pairs", "Pairs of a query and a key that causal attention scores, for one head."),
+            ("prefill_tokens", "The part of `tokens` that is prompts."),
+            ("prefill_kv_tokens", "The prompts' part of `kv_tokens`."),
+            ("prefill_pairs", "The prompts' part of `attention_pairs`."),
+            ("layers", "Layers that the served model ran on this device. Inferred."),
+            ("draft_passes", "Forward passes of a speculative drafter. Unknown where `layers` is."),
+        )
+    ),
 )
 _HOST_TABLES = ("calls", "spans", "pauses")
 
@@ -72,11 +119,13 @@ KERNEL = Node(
     Field("name", "text", "Its demangled name."),
     Field("family", "choice", "What it is for, by `rules/lib/kernel_families.toml`.", choices=FAMILIES),
     Field("op", "choice", "A finer kind, where that file gives one.", choices=OPS),
+    *_KERNEL_TRAITS,
     *_GPU_WORK,
     *_GRAPH_NODE,
     *(Field(f"grid_{axis}", "count", f"Blocks along {axis}.", optional=True) for axis in "xyz"),
     *(Field(f"block_{axis}", "count", f"Threads of a block along {axis}.", optional=True) for axis in "xyz"),
-    Field("shape", "text", "Input dimensions of the operator that launched it, if recorded; not in a graph."),
+    *_KERNEL_SIZE,
+    *_PLACE_IN_STEP,
     Field("in_sampler", "bool", "Whether it runs after a forward pass's last model kernel, in that step."),
     One("source", "sites", "The line that launches it, where only one can.", evidence="source"),
     One("next", "kernels", "The next kernel on its device and stream."),
@@ -148,8 +197,11 @@ STEP = Node(
     "own, less any wait for requests. With no device, it is the engine's range on the host.",
     Field("phase", "choice", "What the batch held.", choices=words(Phase)),
     Field("index", "count", "Its place among its device's steps, from 0."),
-    Field("tokens", "count", "Tokens in the batch, by the recorder or the range.", optional=True),
+    Field(
+        "tokens", "count", "Tokens in the batch, by the recorder, the range or launch grids.", optional=True
+    ),
     Field("running", "count", "Requests in the batch, by the recorder or the range.", optional=True),
+    *_STEP_SIZE,
     *(
         Field(name, "count", doc, optional=True, evidence="recorder")
         for name, doc in (

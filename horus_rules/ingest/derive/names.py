@@ -22,7 +22,7 @@ def classify_kernels(trace: Trace) -> None:
     activities = trace.activities
     distinct = _Distinct(trace, np.where(activities.work == Work.KERNEL, activities.name, MISSING), demangle)
     activities.name = np.where(activities.work == Work.KERNEL, distinct.renamed, activities.name)
-    row = _first_match(map(without_parameters, distinct.names), [row["match"] for row in KERNEL_PATTERNS])
+    row = first_match(map(without_parameters, distinct.names), [row["match"] for row in KERNEL_PATTERNS])
     family = np.array([FAMILIES.index(row["family"]) for row in KERNEL_PATTERNS], np.int8)
     op = np.array([OPS.index(row["op"]) if "op" in row else MISSING for row in KERNEL_PATTERNS], np.int8)
     activities.family = distinct.spread(follow(family, row, FAMILIES.index("other")))
@@ -39,9 +39,7 @@ def classify_spans(trace: Trace) -> Table:
     """Marks the frames that belong to libraries, and returns the pauses among the spans and calls."""
     spans, calls = trace.spans, trace.calls
     distinct = _Distinct(trace, spans.name)
-    spans.in_library = (
-        distinct.spread(_first_match(distinct.names, [HOST_PATTERNS["frames"]["library"]])) == 0
-    )
+    spans.in_library = distinct.spread(first_match(distinct.names, [HOST_PATTERNS["frames"]["library"]])) == 0
     kind = distinct.spread(_kinds(distinct.names, "pauses", PauseKind, MISSING))
 
     columns = ("start", "end", "name", "host", "thread")
@@ -102,10 +100,10 @@ class _Distinct:
 def _kinds(names: Sequence[str], section: str, kinds: type[IntEnum], default: int) -> Array:
     patterns = HOST_PATTERNS[section]
     codes = np.array([kinds[word.upper()] for word in patterns], np.int8)
-    return follow(codes, _first_match(names, list(patterns.values())), default)
+    return follow(codes, first_match(names, list(patterns.values())), default)
 
 
-def _first_match(names: Iterable[str], rows: Sequence[Sequence[str]]) -> Array:
+def first_match(names: Iterable[str], rows: Sequence[Sequence[str]]) -> Array:
     """For each name, the first row with a pattern that it matches."""
     column = pa.array(list(names), pa.large_string())
     first = np.full(len(column), MISSING)

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from horus_rules.engines.step_ranges import BATCH_COLUMNS
 from horus_rules.graph.table import MISSING, Table, concat, follow, missing, runs
 from horus_rules.ingest.derive.timeline import Timeline
 from horus_rules.ingest.trace import Trace
 
-_INTEGERS = ("start", "end", "phase", "running", "tokens", "busy", "host_start", "host_duration", "host_gap")
+_INTEGERS = ("start", "end", *BATCH_COLUMNS, "busy", "host_start", "host_duration", "host_gap")
 _NO_STEPS = Table(**{name: np.empty(0, np.int64) for name in _INTEGERS}, inferred=np.empty(0, bool))
 _WARM_UP_STEPS = 3
 

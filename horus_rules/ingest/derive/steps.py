@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from horus_rules.engines.step_ranges import BATCH_COLUMNS
 from horus_rules.graph.table import MISSING, Array, Table, missing
 from horus_rules.graph.vocabulary import SERVING_PHASES
 from horus_rules.ingest.derive import warm_up
@@ -45,11 +46,12 @@ def divide(
         steps.phase = (
             infer_phases(stream, steps.first, steps.stop, engine_known) if len(steps) else missing(0)
         )
-        steps.running = steps.tokens = steps.host_duration = missing(len(steps), np.int64)
+        for column in (*BATCH_COLUMNS, "host_duration"):
+            steps.columns.setdefault(column, missing(len(steps), np.int64))
         steps.host_start = stream.events.launched[steps.first]
     steps.host_start = np.minimum(steps.host_start, stream.events.launched[steps.first])
     _assign(work, stream, steps)
-    columns = ("phase", "running", "tokens", "inferred", "host_start", "host_duration")
+    columns = (*BATCH_COLUMNS, "inferred", "host_start", "host_duration")
     is_serving = bool(np.isin(steps.phase, SERVING_PHASES).any())
     return Division(
         steps.only(*columns), source, is_serving, is_serving and follows_set_up, int((~recorded).sum())
@@ -69,7 +71,7 @@ def _passes(stream: Stream, ranges: Table, pytorch_ranges: Table, begin: int) ->
 
 
 def _from_ranges(stream: Stream, ranges: Table, begin: int) -> Table:
-    passes = ranges.only("phase", "running", "tokens")
+    passes = ranges.only(*BATCH_COLUMNS)
     passes.first, passes.floor = stream.position_at(ranges.start), stream.position_at(ranges.end)
     passes.host_start, passes.host_duration = ranges.start, ranges.end - ranges.start
     return passes[passes.first >= begin]
