@@ -160,7 +160,7 @@ def _signed(move: Move) -> tuple[str, str]:
 
 
 def _remark(move: Move) -> str:
-    remarks = (
+    remarks: list[str] = (
         []
         if move.outcome == "moved" or not move.change
         else ["within noise" if move.outcome == "noise" else move.outcome]

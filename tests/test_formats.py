@@ -1,0 +1,132 @@
+import html
+import io
+import re
+from urllib.parse import unquote
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+from rich.console import Console
+
+import horus_rules
+from fixtures.synthetic import Fault, Scenario, simulate, write_nsight
+from horus_rules.diagnose.pictures import pictures
+from horus_rules.graph import ledger
+from horus_rules.render import wording
+from horus_rules.render.markdown import as_markdown
+from horus_rules.render.report import print_report
+from horus_rules.render.sarif import as_sarif
+from horus_rules.render.terminal import inert
+from tests.conftest import ROOT
+from tests.pages import HOSTILE, hostile_trace, page_of
+from tests.traces import ALL_REDUCE, GEMM, NORM, Trace, graph_of
+
+MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+@pytest.fixture(scope="module")
+def slow(tmp_path_factory):
+    run = simulate(Scenario(fault=Fault.LAUNCH_BOUND, decode_steps=8, layers=2, ranks=2))
+    return write_nsight(run, tmp_path_factory.mktemp("formats") / "slow.sqlite")
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    return hostile_trace(tmp_path_factory.mktemp("hostile"))
+
+
+def words(text):
+    return set(re.findall(r"[A-Za-z\d]+", text))
+
+
+def text_of(page):
+    return html.unescape(re.sub(r"<[^>]*>", "", re.sub(r"</(dt|td|th)>", " ", page)))
+
+
+def tags(page):
+    return set(re.findall(r"<(\w+)", page))
+
+
+def test_each_format_says_all_that_the_text_does(slow):
+    for path in (slow, ROOT / "fixtures/captures/vllm"):
+        report, console = horus_rules.check(path), Console(file=io.StringIO(), width=1000)
+        print_report(report, console, verbose=True)
+        for page in (MARKDOWN.render(as_markdown(report, verbose=True)), page_of(path)):
+            assert words(console.file.getvalue()) - words(text_of(page)) == set()
+
+
+def test_markdown_keeps_text_as_text(hostile):
+    report = horus_rules.check(hostile)
+    lines = [HOSTILE.replace("`", ""), "1. one", "- two", "---", "+", "> three", "&amp; <b> \\*"]
+    page = MARKDOWN.render(as_markdown(report.model_copy(update={"warnings": lines}), verbose=True))
+    assert not tags(page) & {"script", "img", "a", "b", "em", "ol", "hr", "blockquote"}
+    assert page.count("<h1>") == 1 and "\x1b" not in page
+    assert re.findall("<li>(.*)</li>", html.unescape(page))[-len(lines) :] == list(map(inert, lines))
+
+
+def test_html_keeps_text_as_text(hostile):
+    page = page_of(hostile)
+    assert not tags(page) & {"script", "img"} and page.isascii() and "\x1b" not in page
+    assert page.count("<svg") == page.count("</svg>") and page.count("</style>") == 1
+    assert "<script>alert(1)</script>" in text_of(page) and hostile.name in text_of(page)
+
+
+def test_a_page_says_what_it_cannot_draw(tmp_path):
+    page = page_of(Trace().write(tmp_path / "empty.json"))
+    assert "<svg" not in page and "nothing timed to draw" in page
+
+
+def test_sarif_has_a_result_for_each_finding(slow, monkeypatch):
+    monkeypatch.chdir(slow.parent)
+    report = horus_rules.check(slow)
+    (run,) = as_sarif(report)["runs"]
+    first, rules = run["results"][0], run["tool"]["driver"]["rules"]
+    assert [rules[result["ruleIndex"]]["id"] for result in run["results"]] == [
+        f.rule for f in report.findings
+    ]
+    assert first["locations"][0]["physicalLocation"]["artifactLocation"] == {"uri": "slow.sqlite"}
+    assert (first["level"], first["properties"]["bound"]) == ("warning", report.findings[0].bound)
+    assert wording.bound(report.findings[0], report) in first["message"]["text"]
+
+
+def test_sarif_points_at_the_engines_line_and_then_the_input(hostile):
+    result = next(
+        r for r in as_sarif(horus_rules.check(hostile))["runs"][0]["results"] if r["relatedLocations"]
+    )
+    assert result["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": "v1/worker/a%20b.py", "uriBaseId": "ENGINE"},
+        "region": {"startLine": 12},
+    }
+    uri = result["relatedLocations"][-1]["physicalLocation"]["artifactLocation"]["uri"]
+    assert unquote(uri) == f"file://{hostile}" and " " not in uri
+
+
+def test_the_timeline_adds_up_to_the_ledger(slow, tmp_path):
+    overlapping = Trace()
+    for start in range(1000, 25000, 240):
+        overlapping.kernel(NORM, start, 100)
+        overlapping.kernel(GEMM, start + 50, 100, stream=8)
+        overlapping.kernel(ALL_REDUCE, start + 100, 90, stream=9)
+        overlapping.copy("Memcpy DtoD (Device -> Device)", start + 180, 30, stream=10)
+    for path in (slow, overlapping.write(tmp_path / "t.json")):
+        graph = graph_of(path)
+        timeline = pictures(graph).timeline
+        span = timeline.end_ns - timeline.start_ns
+        for device, lane in enumerate(timeline.lanes):
+            drawn = {bucket: np.mean(shares) * span for bucket, shares in lane.buckets.items()}
+            assert drawn == pytest.approx(ledger.buckets(graph, device), abs=span * 1e-4)
+
+
+def test_the_step_in_detail_is_a_typical_one(slow):
+    graph = graph_of(slow)
+    step, steps = pictures(graph).step, graph["steps"]
+    assert step.phase == "decode" and np.sum(list(step.buckets.values()), axis=0) == pytest.approx(
+        1, abs=0.01
+    )
+    assert step.end_ns - step.start_ns == pytest.approx(np.median(steps.duration[steps.phase == 1]), rel=0.1)
+    assert step.kernels[0].time_ns >= step.kernels[-1].time_ns > 0
+
+
+def test_a_log_gives_its_load(corpus):
+    (load,) = pictures(graph_of(corpus / "logs/vllm-0.24-kv-stress.log", window="auto")).loads
+    assert 17 <= max(load.series[0].values) <= 19 and load.series[0].name == "running"
