@@ -26,6 +26,7 @@ class Sample:
     preemptions: int | None = None
     acceptance_length: float | None = None  # tokens a speculative step, the bonus token included
     in_graph: bool | None = None
+    state_usage: float | None = None
 
 
 @dataclass(frozen=True)

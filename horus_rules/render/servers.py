@@ -1,5 +1,6 @@
 """The lines of the text report that come from logs, metrics and results."""
 
+import re
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -15,6 +16,7 @@ from horus_rules.units import (
 )
 
 _MOST = 6
+_DETAILS = re.compile(r"_(size|heads|ttft|itl)$|vocabulary|prefill|stage_time|cached|(median|p99)_queue")
 _LOAD = {
     "median_running": "running",
     "median_waiting": "waiting",
@@ -46,7 +48,8 @@ def server_facts(report: Report, verbose: bool) -> Iterator[tuple[str, str]]:
     )
     if len(report.benchmarks[:most]) < len(report.benchmarks):
         yield "", f"{len(report.benchmarks) - _MOST} more; --verbose shows them."
-    for name, own in groupby(report.figures, lambda figure: figure.server):
+    stated = [figure for figure in report.figures if verbose or not _DETAILS.search(figure.name)]
+    for name, own in groupby(stated, lambda figure: figure.server):
         yield "Stated", f"{name}: " * several + "; ".join(_figures(list(own), most))
     for kind, totals in groupby(report.totals, lambda total: total.kind):
         yield (

@@ -55,6 +55,7 @@ SAMPLE = Node(
     _known("running", "count", "Requests in the batch."),
     _known("waiting", "count", "Requests in the queue."),
     _known("kv_usage", "share", "The share of the KV cache in use."),
+    _known("state_usage", "share", "The share of a hybrid model's Mamba state pool in use, in SGLang."),
     _known("prompt_rate", "number", "Prompt tokens a second."),
     _known("generation_rate", "number", "Generated tokens a second."),
     _known("prefix_hit_rate", "share", "The share of looked-up tokens found in the prefix cache."),

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from horus_rules.ingest.facts import Figure, Unit
+from horus_rules.ingest.records.histograms import labelled, mean, percentile
+from horus_rules.units import SECOND
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,11 @@ class FigureKind:
     label: str = ""  # what its label names, where the figure has several values
 
 
+_LATENCIES = {
+    "ttft": "time to the first token",
+    "itl": "time between tokens",
+    "queue_time": "wait in the queue",
+}
 FIGURES = {
     "prompt_tokens": FigureKind("count", "Prompt tokens that the server took in, cached ones included."),
     "generated_tokens": FigureKind("count", "Tokens that the server generated."),
@@ -38,6 +45,39 @@ FIGURES = {
     "compile_time": FigureKind("ns", "Time in torch.compile at start-up, on the slowest rank."),
     "graph_capture_time": FigureKind("ns", "Time to capture graphs at start-up, on the slowest rank."),
     "late_compilations": FigureKind("count", "Kernels that the engine reported compiling while it served."),
+    "late_compile_stalls": FigureKind("count", "SGLang's compilations while it served, on the slowest rank."),
+    "late_compile_time": FigureKind("ns", "The time that those took."),
+    "gc_pauses": FigureKind(
+        "count", "Garbage collections logged while serving, in the process that lost most."
+    ),
+    "gc_pause_time": FigureKind("ns", "The time that those took."),
+    "longest_gc_pause": FigureKind("ns", "The longest of them."),
+    "prefill_batches": FigureKind(
+        "count", "Logged batches with prompt tokens; vLLM needs iteration details."
+    ),
+    "prefilled_tokens": FigureKind("count", "The prompt tokens that they computed."),
+    "median_prefill_tokens": FigureKind("count", "The median of those in one batch."),
+    "largest_prefill_tokens": FigureKind("count", "The most of those in one batch."),
+    "median_prefill_requests": FigureKind("count", "The median of the prompts in one batch."),
+    "cached_tokens": FigureKind("count", "Prompt tokens that a cache held."),
+    "retracted_tokens": FigureKind(
+        "count", "Tokens of the requests that SGLang retracted; in a log, those freed."
+    ),
+    "evicted_tokens": FigureKind("count", "Tokens that SGLang evicted from its prefix cache."),
+    **{
+        f"{statistic}_{name}": FigureKind("ns", f"The {statistic} {meaning}, by the server's {how}.")
+        for name, meaning in _LATENCIES.items()
+        for statistic, how in (("mean", "counters"), ("median", "histogram"), ("p99", "histogram"))
+    },
+    "eager_decode_share": FigureKind("share", "SGLang's decode passes that ran with no graph."),
+    "stage_time": FigureKind("ns", "Time in a stage of SGLang's scheduler, added over replicas.", "stage"),
+    "expert_balance": FigureKind(
+        "share", "The GPUs' mean expert load over the largest: the mean over steps."
+    ),
+    "dp_imbalance": FigureKind(
+        "number", "The most tokens on a data-parallel rank over the ranks' mean: the mean over steps."
+    ),
+    "dp_sync_wait": FigureKind("ns", "Time that those ranks waited for each other, added over them."),
     "bus_bandwidth": FigureKind(
         "bytes/s", "Out-of-place bus bandwidth in nccl-tests, of all-reduce if it was run.", "message bytes"
     ),
@@ -102,6 +142,33 @@ def from_counters(counts: Mapping[str, float]) -> list[Figure]:
         *stated(**{name: count for name, count in counts.items() if name in FIGURES}),
         *stated(prefix_hit_rate=hit_rate(counts), acceptance_length=ratio(gained or None, drafts)),
         *acceptance(drafts, [count for _, count in positions]),
+        *(figure for name in _LATENCIES for figure in _latencies(counts, name)),
+        *_of_sglang(counts),
+    ]
+
+
+def _latencies(counts: Mapping[str, float], name: str) -> list[Figure]:
+    times = {
+        "mean": mean(counts, name, SECOND),
+        "median": percentile(counts, name, 0.5, SECOND),
+        "p99": percentile(counts, name, 0.99, SECOND),
+    }
+    return stated(**{f"{statistic}_{name}": time for statistic, time in times.items()})
+
+
+def _of_sglang(counts: Mapping[str, float]) -> list[Figure]:
+    decodes = {mode: n for mode, n in labelled(counts, "passes").items() if mode.startswith("decode")}
+    retracted = counts.get("retracted_input", 0) + counts.get("retracted_output", 0)
+    stages = labelled(counts, "stage").items()
+    return [
+        *stated(
+            eager_decode_share=ratio(decodes.get("decode_none", 0), sum(decodes.values())),
+            retracted_tokens=retracted or None,
+            expert_balance=mean(counts, "balance"),
+            dp_imbalance=mean(counts, "imbalance"),
+            dp_sync_wait=counts.get("sync_wait_sum", 0) * SECOND or None,
+        ),
+        *(figure for stage, time in stages for figure in stated(stage, stage_time=time * SECOND or None)),
     ]
 
 

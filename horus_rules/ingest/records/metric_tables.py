@@ -20,7 +20,16 @@ _PER_SECOND = {"ms": 10**3, "ns": 10**9}
 _PERCENT = re.compile(r"(?:kv|gpu)_cache_usage_(?:pct|percent)")
 _ONLY_SGLANG = {"num_running_reqs", "num_queue_reqs", "token_usage"}
 _LABELS = ("engine", "dp_rank", "tp_rank", "pp_rank", "model_name", "position", "priority", "engine_type")
-_MORE_LABELS = ("endpoint", "finished_reason", "is_streaming", "cache_source", "mode", "phase")
+_MORE_LABELS = (
+    "endpoint",
+    "finished_reason",
+    "is_streaming",
+    "cache_source",
+    "mode",
+    "phase",
+    "category",
+    "forward_overlap",
+)
 
 
 def recognises_series(head: str) -> bool:

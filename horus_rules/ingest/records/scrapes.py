@@ -41,7 +41,8 @@ def facts_from_scrapes(scrapes: Sequence[Scrape]) -> Facts:
 def was_reset(before: Scrape, after: Scrape) -> bool:
     if before.started and after.started and abs(before.started - after.started) > 1:
         return True
-    return any(gain < 0 for gains in _difference(before, after).values() for gain in gains.values())
+    # Seconds are added up over labels, which can round down.
+    return any(gain < -1e-6 for gains in _difference(before, after).values() for gain in gains.values())
 
 
 def _carried(before: Scrape, after: Scrape) -> Scrape:
@@ -85,6 +86,7 @@ def _samples(scrape: Scrape, gains: Mapping[int, Mapping[str, float]], seconds: 
                 running=_whole(levels.get("running")),
                 waiting=_whole(levels.get("waiting")),
                 kv_usage=levels.get("kv_usage"),
+                state_usage=levels.get("state_usage") or None,  # it is 0 for any other model
                 prompt_rate=ratio(gain.get(prompt), seconds),
                 generation_rate=ratio(gain.get(generated), seconds),
                 prefix_hit_rate=hit_rate(gain),

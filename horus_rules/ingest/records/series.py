@@ -12,6 +12,14 @@ from horus_rules.units import BYTES
 
 Series = tuple[str, Mapping[str, str], float]  # name, labels, value
 
+HISTOGRAMS = {
+    "ttft": ["time_to_first_token_seconds"],
+    "itl": ["inter_token_latency_seconds", "time_per_output_token_seconds"],
+    "queue_time": ["request_queue_time_seconds", "queue_time_seconds"],
+    "balance": ["eplb_balancedness"],
+    "imbalance": ["dp_attention_token_imbalance_ratio"],
+    "sync_wait": ["dp_attention_sync_wait_seconds"],
+}
 # Without the engine's prefix or `_total`. Where a server exports two names, the first is taken.
 COUNTERS = {
     "prompt_tokens": ["prompt_tokens"],
@@ -26,11 +34,22 @@ COUNTERS = {
     "accepted_tokens": ["spec_decode_num_accepted_tokens"],
     "accepted_at": ["spec_decode_num_accepted_tokens_per_pos"],
     "stepped": ["realtime_tokens"],  # counted at each step; SGLang's others wait for a request to end
+    "retracted_input": ["num_retracted_input_tokens"],
+    "retracted_output": ["num_retracted_output_tokens"],
+    "evicted_tokens": ["evicted_tokens"],
+    "passes": ["cuda_graph_passes"],
+    "stage": ["scheduler_stage_seconds"],
+    **{
+        f"{quantity}_{part}": [f"{name}_{part}" for name in names]
+        for quantity, names in HISTOGRAMS.items()
+        for part in ("sum", "count", "bucket")
+    },
 }
 GAUGES = {
     "running": ["num_requests_running", "num_running_reqs"],
     "waiting": ["num_requests_waiting", "num_queue_reqs"],
     "kv_usage": ["kv_cache_usage_perc", "gpu_cache_usage_perc", "token_usage"],
+    "state_usage": ["mamba_usage"],
     "acceptance_length": ["spec_accept_length"],
 }
 _MEMORY: dict[str, Owner] = {
@@ -42,6 +61,7 @@ _SETUP = ["cache_config_info", "max_total_num_tokens", "page_size", "context_len
 _NAMES = "|".join(name for names in (*COUNTERS.values(), *GAUGES.values(), _SETUP) for name in names)
 # Collectors that forbid colons write an underscore, and Ray adds a prefix.
 METRIC = re.compile(rf"(?:ray_)?(?P<engine>vllm|sglang)[:_](?P<name>{_NAMES})(?:_total)?(?![\w:])")
+_EDGE = re.compile(r"\+Inf|\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 _RANK_LABELS = {"tp_rank", "pp_rank", "moe_ep_rank"}
 
 
@@ -103,6 +123,10 @@ def _counter_name(quantity: str, labels: Mapping[str, str]) -> str:
         return f"accepted_at_{labels['position']}"
     if quantity == "stepped":
         return f"stepped_{labels.get('mode', '').partition('_')[0]}"
+    if quantity.endswith("_bucket") and _EDGE.fullmatch(labels.get("le", "")):
+        return f"{quantity}:{float(labels['le'])}"
+    if label := labels.get({"passes": "mode", "stage": "category"}.get(quantity, "")):
+        return f"{quantity}:{label}"
     return quantity
 
 

@@ -16,6 +16,7 @@ _N = r"(-?\d+(?:\.\d+)?)"
 _BATCH = re.compile(r"(Decode|Prefill) batch(?: \[\d+\])?[.,] (?=#)")
 _RETRACTED = re.compile(
     r"(?:KV cache pool is full|Decode out of memory|Testing retraction).*#retracted_reqs: (\d+)"
+    r"(?:, #new_tokens_gained: (\d+))?"
 )
 _USAGES = ("token usage", "full token usage", "swa token usage", "mamba usage", "gpu token usage")
 # A draft model, each pool and each kind of graph have a line of their own, and add up.
@@ -62,7 +63,7 @@ class SglangStart(Start):
         self._pending: dict[int, _Pending] = defaultdict(_Pending)
         self._prefills: list[Sample] = []
         self._loading_since: dict[Source, int] = {}
-        self._prompt_tokens = self._cached_tokens = self._retractions = 0
+        self._prompt_tokens = self._cached_tokens = self._retractions = self._freed_tokens = 0
         self._drafts = self._gained = 0.0
 
     def opening(self, line: Line) -> str | None:
@@ -88,6 +89,7 @@ class SglangStart(Start):
     def _prefill(self, line: Line, fields: dict[str, str]) -> None:
         cached = int(fields["#cached-token"])
         tokens = int(fields["#new-token"]) + cached
+        self.tallies.add_prefill(int(fields["#new-seq"]), tokens - cached)
         pending = self._pending[line.source.replica]
         pending.prompt_tokens += tokens
         pending.cached_tokens += cached
@@ -119,6 +121,7 @@ class SglangStart(Start):
                 running=running,
                 waiting=waiting,
                 kv_usage=_usage(fields),
+                state_usage=_number(fields.get("mamba usage")),
                 prompt_rate=pending.prompt_tokens / seconds if seconds > 0 else None,
                 generation_rate=_number(fields.get("gen throughput (token/s)")),
                 prefix_hit_rate=ratio(pending.cached_tokens, pending.prompt_tokens) if seconds else None,
@@ -143,6 +146,7 @@ class SglangStart(Start):
             if self._speaks(line, "retraction"):
                 self._pending[line.source.replica].retractions += int(retracted[1])
                 self._retractions += int(retracted[1])
+                self._freed_tokens += int(retracted[2] or 0)
         elif late := _LATE.search(message):
             self.late_kernels.add(late[1])
         elif not self.outcome.ready:
@@ -172,6 +176,8 @@ class SglangStart(Start):
         caching = facts.effective.get("disable_radix_cache") != "true" and not self._retractions
         facts.figures += stated(
             preemptions=self._retractions or None,
+            retracted_tokens=self._freed_tokens or None,
+            cached_tokens=self._cached_tokens if caching and self._prompt_tokens else None,
             prefix_hit_rate=ratio(self._cached_tokens, self._prompt_tokens) if caching else None,
             acceptance_length=ratio(self._gained, self._drafts),
         )

@@ -10,6 +10,7 @@ from horus_rules.ingest.facts import Facts, MemoryUse, Owner
 from horus_rules.ingest.records.figures import stated
 from horus_rules.ingest.records.logs.lines import Line, Source
 from horus_rules.ingest.records.logs.outcome import Outcome
+from horus_rules.ingest.records.logs.tallies import Tallies
 from horus_rules.masking import mask_text
 from horus_rules.units import BYTES, SECOND
 
@@ -25,6 +26,7 @@ _NO_NOTICE = re.compile(
 _TROUBLE = (
     *("warn", "error", "fail", "exception", "fatal", "fault", "crash", "died", "dead", "killed", "timeout"),
     *("shut", "sigterm", "sigquit", "interrupt", "exiting", "retract", "compil", "garbage", "disabl", "fall"),
+    *("gc took", "balancedness"),
 )
 _PARTICULARS = re.compile(r"\{.*|\b[\da-f-]{8,}\b|(?<![A-Za-z_\d])\d[\d.,]*")
 _MODEL_CLASS = re.compile(r"(?:Resolved architecture: |Load weight end\..*\btype=)(\w+)")
@@ -42,6 +44,7 @@ class Start(ABC):
         self.launch: dict[str, int | None] = {}  # when each of the lines that open a start was seen
         # By owner of memory, in GiB, or by figure, in seconds.
         self.amounts: dict[str, dict[Source, float]] = defaultdict(lambda: defaultdict(float))
+        self.tallies = Tallies()
         self.late_kernels: set[str] = set()
         self._notices: tuple[dict[str, str], dict[str, str]] = ({}, {})
 
@@ -78,6 +81,7 @@ class Start(ABC):
         self.outcome.see("its settings" if is_dump else line.message, line.time is not None, line.level)
         if not is_dump:
             self._identify(line.message)
+            self.tallies.read(line, self.outcome.ready)
             self.note(line)
 
     def _identify(self, message: str) -> None:
@@ -109,7 +113,7 @@ class Start(ABC):
             facts.samples = [s if s.preemptions else replace(s, preemptions=0) for s in facts.samples]
         for name in _TIMES:
             facts.figures += stated(**{name: max(self.amounts[name].values(), default=0) * SECOND or None})
-        facts.figures += stated(late_compilations=len(self.late_kernels) or None)
+        facts.figures += stated(late_compilations=len(self.late_kernels) or None) + self.tallies.figures()
         facts.memory = [use for owner in get_args(Owner) for use in self._memory(owner)]
         messages = (message for notices in self._notices for message in notices.values())
         facts.notices = list(dict.fromkeys(mask_text(message)[:_LONGEST_NOTICE] for message in messages))

@@ -19,6 +19,7 @@ _OPENING = re.compile(
 )
 _LOAD = re.compile(r"(?:Engine (\d+): |\d+ Engines Aggregated: )?Avg prompt throughput: ")
 _FIELD = re.compile(r"(?:^|[,:] )([A-Z][A-Za-z -]+): (\d+(?:\.\d+)?)(?=[ %,]|$)")
+_PREFILL = re.compile(r"(?:Engine \d+: )?Iteration\(\d+\): ([1-9]\d*) context requests, (\d+) context tokens")
 _RATES = re.compile(r"Per-position acceptance rate: ((?:\d\.\d+(?:, )?)+)")
 _AMOUNTS = [
     (re.compile(pattern), name)
@@ -88,6 +89,8 @@ class VllmStart(Start):
                 self._add_sample(line, int(found[1] or 0), fields, usage)
         elif message.startswith("SpecDecoding metrics: "):
             self._add_drafts(message)
+        elif found := _PREFILL.match(message):
+            self.tallies.add_prefill(int(found[1]), int(found[2]))
         else:
             return message.startswith(("Iteration(", "Prefix cache hit rate: "))
         return True
