@@ -43,6 +43,10 @@ class Gpu(Assumptions, frozen=True, kw_only=True):
     link: Literal["nvlink", "infinity_fabric", "pcie"] | None = None
     link_gb_per_s: _Positive | None = None
 
+    def matches(self, name: str) -> bool:
+        is_slice = " MIG " in name and "MIG" not in self.match  # it has only part of the peaks
+        return not is_slice and bool(re.search(self.match, name, re.IGNORECASE))
+
     def tflops(self, precision: str) -> tuple[str, float]:
         """The key and peak for multiplying in a precision. One that the GPU lacks is widened to 16 bits."""
         key = f"{precision}_tflops"
@@ -69,7 +73,7 @@ class Catalogue:
     def find(self, name: str) -> Gpu | None:
         """By its key, or by its name as a trace, a log or a person writes it."""
         plain = re.sub(r"[\s_-]+", " ", name).strip()
-        matching = (gpu for gpu in self.gpus.values() if re.search(gpu.match, plain, re.IGNORECASE))
+        matching = (gpu for gpu in self.gpus.values() if gpu.matches(plain))
         return self.gpus.get(name) or self.gpus.get(name.lower()) or next(matching, None)
 
     def named(self, name: str) -> Gpu:

@@ -20,10 +20,11 @@ _KEY = (
 
 
 def cost_blocks(ledger: CostLedger, verbose: bool) -> Iterator[Block]:
-    measured = any(term.measured_ns for section in ledger.sections for term in _terms(section))
+    measured = any(map(_has_measurement, ledger.sections))
     yield Heading("Costs", f"Estimated for {ledger.hardware}" + "; nothing was measured" * (not measured))
     times = ("floor", "estimate", "measured")[: 2 + measured]
-    rows = [row for section in ledger.sections for row in _rows(section, len(times))]
+    shown = [each for each in ledger.sections if verbose or not measured or _has_measurement(each)]
+    rows = [row for section in shown for row in _rows(section, len(times))]
     yield Grid(("", "work", *times, ""), rows, f"<>{'>' * len(times)}<")
     yield Paragraph(_KEY)
     if not verbose:
@@ -86,6 +87,10 @@ def _throughput(rates: Throughput) -> Iterator[Row]:
     yield "Decoding", f"about {decoding} output tokens/s a GPU, and at most {most}"
     yield "With prefill", f"about {format_number(rates.with_prefill_estimate)} output tokens/s a GPU"
     yield "Room for", f"at most {rates.most_requests:,} such requests, were all free memory KV cache"
+
+
+def _has_measurement(section: Section) -> bool:
+    return any(term.measured_ns for term in _terms(section))
 
 
 def _terms(section: Section) -> list[Term]:

@@ -1,10 +1,11 @@
 """The first lines of the text report: how fast the deployment is, and with what cache."""
 
 from collections.abc import Iterator
-from itertools import groupby
 
 from horus_rules.diagnose.costs.report import Cache, Headline, Reading
 from horus_rules.units import counted, format_duration, format_number, format_share
+
+_ALL_AT_ONCE = "Add the server's log and a benchmark's results, or use `horus-rules capture`."
 
 
 def headline_rows(headline: Headline, verbose: bool) -> Iterator[tuple[str, str]]:
@@ -31,12 +32,15 @@ def headline_rows(headline: Headline, verbose: bool) -> Iterator[tuple[str, str]
         shown(f"{format_duration(first.value)} to the first token", first) if first else "",
     ]
     if any(for_a_user):
-        yield "For a user", "median " + ", ".join(filter(None, for_a_user))
+        yield "For a user", ", ".join(filter(None, for_a_user))
     if cache := _cache(headline.cache):
         yield "KV cache", cache
-    for number, (how, lacks) in enumerate(groupby(headline.missing, lambda each: each.how)):
-        names = ", ".join(each.missing for each in lacks)
-        yield "" if number else "Not measured", f"{names[0].upper()}{names[1:]}. {how}"
+    if verbose:
+        yield from (("Not measured", f"{each.missing}. {each.how}") for each in headline.missing)
+    elif headline.missing:
+        ways = {each.how for each in headline.missing}
+        how = ways.pop() if len(ways) == 1 else _ALL_AT_ONCE
+        yield "Not measured", f"{', '.join(each.missing for each in headline.missing)}. {how}"
 
 
 def _cache(cache: Cache) -> str:

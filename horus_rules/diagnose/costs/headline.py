@@ -22,17 +22,17 @@ def headline(graph: Graph) -> Headline:
     run, name = observed.best_benchmark(graph)
     samples, servers = observed.steady_samples(graph), graph["servers"]
     traced_rate, traced_speed = _from_steps(graph)
-    steady = _steady(samples) or traced_rate
+    steady = _steady(samples, run.get("length")) or traced_rate
     whole = _reading(run.get("output_rate"), name) or _whole_run(graph)
     tpot, decoding = run.get("median_tpot"), samples[samples.generation_rate > 0]
     sampled = median(decoding.generation_rate / decoding.running) if len(decoding) >= _LEAST_SAMPLES else None
     speed = (
-        _reading(tpot and SECOND / tpot, name)
-        or _reading(sampled, "samples under load", True)
+        _reading(tpot and SECOND / tpot, f"the median in {name}")
+        or _reading(sampled, "the median sample under load", True)
         or traced_speed
     )
-    first_token = _reading(run.get("median_ttft"), name) or _reading(
-        figure(graph, None, "median_ttft"), "the server's histogram", True
+    first_token = _reading(run.get("median_ttft"), f"the median in {name}") or _reading(
+        figure(graph, None, "mean_ttft"), "the mean in the server's counters", True
     )
 
     # A count that lacks one server's GPUs would flatter the others.
@@ -43,8 +43,8 @@ def headline(graph: Graph) -> Headline:
     lacks = (
         ("steady throughput", steady, _LOG),
         ("whole-run throughput", whole, _BENCHMARK),
-        ("the speed for one user", speed, _BENCHMARK),
-        ("the time to the first token", first_token, _BENCHMARK),
+        ("a user's speed", speed, _BENCHMARK),
+        ("time to first token", first_token, _BENCHMARK),
         ("the number of GPUs", gpus, _FROM_THE_START),
         ("the KV cache's size", cache.tokens, _FROM_THE_START),
     )
@@ -67,22 +67,25 @@ def _reading(value: float | None, source: str, inferred: bool = False) -> Readin
     )
 
 
-def _steady(samples: Table) -> Reading | None:
+def _steady(samples: Table, benchmark_length: int | None) -> Reading | None:
     """Each scheduler's mean over time, added up."""
     timed = samples[np.isfinite(samples.generation_rate) & (samples.duration > 0)]
     if len(timed) < _LEAST_SAMPLES:
         return None
-    schedulers = groups(timed.server * (timed.replica.max() + 1) + timed.replica)
+    schedulers = list(groups(timed.server * (timed.replica.max() + 1) + timed.replica))
     rate = sum(np.average(timed.generation_rate[own], weights=timed.duration[own]) for _, own in schedulers)
-    return _reading(float(rate), f"{counted(len(timed), 'sample')} under load")
+    wider = bool(benchmark_length and timed.duration.sum() / len(schedulers) > 1.5 * benchmark_length)
+    source = f"{counted(len(timed), 'sample')} under load" + ", of more loads than the benchmark" * wider
+    return _reading(float(rate), source, wider)
 
 
 def _whole_run(graph: Graph) -> Reading | None:
+    """The tokens of all servers over the longest time that any of them served."""
     samples, servers = graph["samples"], graph["servers"]
     timed = samples[np.isfinite(samples.generation_rate) & (samples.focus_end > samples.focus_start)]
     if len(timed) < _LEAST_SAMPLES:
         return None
-    shares = (timed.focus_end - timed.focus_start) / servers.window[timed.server]
+    shares = (timed.focus_end - timed.focus_start) / servers.window.max()
     return _reading(float((timed.generation_rate * shares).sum()), "all samples, idle time included", True)
 
 
@@ -97,7 +100,7 @@ def _from_steps(graph: Graph) -> tuple[Reading | None, Reading | None]:
         return None, None
     layout = layout_of(graph, int(steps.server[step]))
     rate = (running + accepted) * SECOND / int(steps.duration[step])
-    source = "the median traced decode step, with no prefill"
+    source = "a decode step under the profiler"
     return (
         _reading(rate * (layout.dp if layout else 1), source, True),
         _reading(rate / running / (layout.pp if layout else 1), source, True),
@@ -106,7 +109,7 @@ def _from_steps(graph: Graph) -> tuple[Reading | None, Reading | None]:
 
 def _cache(graph: Graph) -> Cache:
     sizes = [server["kv_tokens"] for server in rows(graph, "servers") if server["engine"]]
-    precisions = {model["kv_precision"] for model in rows(graph, "models") if sizes}
+    precisions = {model["kv_precision"] for model in rows(graph, "models") if len(graph["flags"])}
     block = setting(graph, None, "block_size", "page_size") or ""
     on, off = setting(graph, None, "enable_prefix_caching"), setting(graph, None, "disable_radix_cache")
     return Cache(

@@ -5,7 +5,7 @@ import numpy as np
 from horus_rules.diagnose.costs import observed
 from horus_rules.diagnose.costs.ledger import Workload, build, layout_input, model_inputs
 from horus_rules.diagnose.costs.observed import figure, known, median
-from horus_rules.diagnose.costs.report import CostLedger, Missing, Reading
+from horus_rules.diagnose.costs.report import CostLedger, Missing, Reading, Trust
 from horus_rules.graph.architecture import Architecture, Layout
 from horus_rules.graph.deployment import architecture_of, gpu_of, layout_of
 from horus_rules.graph.model import Graph
@@ -55,7 +55,7 @@ def _of_server(graph: Graph, server: int) -> tuple[CostLedger | None, list[Missi
     source = "the server's flags" if flagged else "the traced ranks, taken as one tensor-parallel group"
     given = [
         *model_inputs(model, layout, "config.json"),
-        layout_input(layout, source, "high" if flagged else "low"),
+        layout_input(layout, source, "high" if flagged else "medium" if width == 1 else "low"),
     ]
     ledger = build(model, layout, gpu, load, given, readings)
     return ledger.model_copy(update={"server": graph.text(graph["servers"].name[server])}), []
@@ -78,9 +78,14 @@ def _workload(
 
     samples = observed.steady_samples(graph)
     samples = samples[samples.server == server]
-    if decode is None:  # a log's batch need not be that of a trace's moment
+    run, name = observed.best_benchmark(graph)
+    if decode is None:  # these need not hold at a trace's moment
+        if run.get("median_tpot") and run["output_rate"] and len(graph["servers"]) == 1:
+            decoding = run["output_rate"] * run["median_tpot"] / SECOND / (layout.dp * layout.pp)
+            load.offer("batch", max(round(decoding), 1), f"{name}: its rate times a token's time", "medium")
         load.offer("batch", median(samples.running / layout.pp), "the median sample under load", "medium")
     load.offer("batch", 1, "not known, so the least is assumed", "low")
+    of_the_run: Trust = "medium" if decode is None else "low"
     # A cache of several pools, or one that drops tokens, does not tell the context by its use.
     if not (model.sliding_layers or model.linear_layers):
         batch = MISSING if decode is None else steps.batch[decode]
@@ -90,14 +95,13 @@ def _workload(
             )
         if size := known(graph["servers"].kv_tokens[server]):
             context = median(samples.kv_usage * size / samples.running)
-            load.offer("context", context, "the samples' KV cache in use, for each request", "medium")
+            load.offer("context", context, "the samples' KV cache in use, for each request", of_the_run)
 
-    run, name = observed.best_benchmark(graph)
     if run.get("completed") and run["input_tokens"]:
         prompt, output = (
             count / run["completed"] for count in (run["input_tokens"], run["output_tokens"] or 0)
         )
-        load.offer("context", prompt + output / 2, f"{name}: the mean input and half the output", "medium")
+        load.offer("context", prompt + output / 2, f"{name}: the mean input and half the output", of_the_run)
         hits = figure(graph, server, "prefix_hit_rate")
         source = f"{name}: the mean input" + ", less prefix hits" * bool(hits)
         load.offer("prompt", prompt * (1 - (hits or 0)), source, "low" if hits is None else "medium")
