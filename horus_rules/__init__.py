@@ -1,7 +1,7 @@
 """Finds where vLLM and SGLang lose throughput. See docs/report.md."""
 
-from horus_rules.api import check, query
+from horus_rules.api import check, open_run, query, why
 from horus_rules.diagnose.report import Answer, Finding, Report
 from horus_rules.errors import HorusError
 
-__all__ = ["Answer", "Finding", "HorusError", "Report", "check", "query"]
+__all__ = ["Answer", "Finding", "HorusError", "Report", "check", "open_run", "query", "why"]

@@ -4,73 +4,86 @@ Heavy modules are imported on use, so that a cached report does not wait for Num
 """
 
 import os
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, TypedDict, Unpack
 
 from horus_rules import cache
-from horus_rules.diagnose.report import Answer, Report
+from horus_rules.diagnose.report import Answer, Report, Why
 from horus_rules.errors import HorusError
 from horus_rules.graph.window import Window
 from horus_rules.ingest.inputs import Inputs, list_inputs, list_rule_files
+from horus_rules.packs import find_packs
+from horus_rules.settings import Settings, read_settings
+from horus_rules.text_files import read_typed
 
 if TYPE_CHECKING:
+    from horus_rules.diagnose.loaded import LoadedRun
     from horus_rules.engines.source import SourceIndex
+    from horus_rules.lang.program import Program
 
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
 Progress = Callable[[str, float], None]
 
 _LOADING = 0.85  # of the progress; the rest is the rules
 
 
-def check(
-    *inputs: PathLike,
-    window: str = "auto",
-    rules: PathLike | Iterable[PathLike] = (),
-    engine_source: PathLike | None = None,
-    run: int | None = None,
-    progress: Progress | None = None,
-) -> Report:
-    """Diagnoses one run from its traces, logs, metrics and results.
+class Options(TypedDict, total=False):
+    window: str  # `auto`, `all` or `START:END`
+    rules: Paths  # `.horus` files or folders of them, run beside the built-in rules
+    baseline: Paths  # the files of a second run, for `baseline(...)` in rules
+    settings: PathLike | Settings | None  # none are looked for
+    engine_source: PathLike | None  # the engine's package, wheel or checkout
+    run: int | None  # which of a log's server starts, from 1
+    gpu: str | None  # the kind of GPU, where the inputs do not say
+    hardware: Paths  # files that describe more GPUs
+    progress: Progress | None  # called with a stage, and a share from 0 to 1
 
-    `inputs` are files or folders. `window` is `auto`, `all` or `START:END`. `rules` are `.horus` files or
-    folders of them, run beside the built-in rules. `engine_source` is the engine's package, wheel or
-    checkout. `run` chooses among a log's server starts, from 1. `progress` is called with a stage and a
-    share from 0 to 1. Raises `HorusError` for input that cannot be used.
-    """
-    tell = progress or _ignore
-    chosen, rule_files, given = Window.parse(window), _rule_files(rules), _inputs(inputs, engine_source, run)
-    name = cache.key(given.key, chosen, cache.fingerprint(rule_files)) + ".report"
+
+def check(*inputs: PathLike, **options: Unpack[Options]) -> Report:
+    """Diagnoses one run from its files or folders. Raises `HorusError` for input that cannot be used."""
+    job = _Job(inputs, options)
+    name = f"{job.key()}.report"
     if report := cache.load(name, _read_report):
         return report
-
-    from horus_rules.diagnose.check import diagnose
-    from horus_rules.diagnose.pipeline import analyse, load_program
-
-    program = load_program(rule_files)
-    with analyse(given, program, chosen, lambda stage, done: tell(stage, done * _LOADING)) as analysis:
-        fresh = diagnose(analysis, lambda done: tell("Running rules", _LOADING + done * (1 - _LOADING)))
-    cache.store(name, lambda file: file.write(cache.sealed(fresh.model_dump_json().encode())))
+    with job.loaded(job.program(), _LOADING) as run:
+        fresh = run.check(lambda done: job.tell("Running rules", _LOADING + done * (1 - _LOADING)))
+    if not fresh.failed:  # a limit may not be passed next time
+        cache.store(name, lambda file: file.write(cache.sealed(fresh.model_dump_json().encode())))
     return fresh
 
 
-def query(
-    *inputs: PathLike,
-    expression: str,
-    window: str = "auto",
-    rules: PathLike | Iterable[PathLike] = (),
-    engine_source: PathLike | None = None,
-    run: int | None = None,
-    progress: Progress | None = None,
-) -> Answer:
-    """Evaluates one expression of the rule language. Arguments are as for `check`; `rules` add metrics."""
-    from horus_rules.diagnose.pipeline import analyse, load_program
-    from horus_rules.diagnose.query import answer_query
+def query(*inputs: PathLike, expression: str, **options: Unpack[Options]) -> Answer:
+    """Evaluates one expression of the rule language."""
+    with open_run(*inputs, checking=lambda program: program.check_query(expression), **options) as run:
+        return run.query(expression).answer()
 
-    chosen, program = Window.parse(window), load_program(_rule_files(rules))
-    value = program.check_query(expression)
-    with analyse(_inputs(inputs, engine_source, run), program, chosen, progress or _ignore) as analysis:
-        return answer_query(value, analysis)
+
+def why(*inputs: PathLike, rule: str, **options: Unpack[Options]) -> Why:
+    """One rule's answer, with each value in it and the conditions that held or failed."""
+    with open_run(*inputs, checking=lambda program: program.rule(rule), **options) as run:
+        return run.why(rule)
+
+
+@contextmanager
+def open_run(
+    *inputs: PathLike, checking: Callable[["Program"], object] | None = None, **options: Unpack[Options]
+) -> Iterator["LoadedRun"]:
+    """Loads a run once, for many questions. `checking` can refuse before any trace is read."""
+    job = _Job(inputs, options)
+    program = job.program()
+    if checking:
+        checking(program)
+    with job.loaded(program) as run:
+        yield run
+
+
+def rule_files(rules: Paths, settings: Settings) -> list[Path]:
+    """Those of the packs, and those given."""
+    return list_rule_files([*find_packs(settings).values(), *_paths(rules)])
 
 
 def flag_values(*inputs: PathLike) -> dict[str, tuple[str | None, str | None]]:
@@ -93,17 +106,52 @@ def source_index(*inputs: PathLike, engine_source: PathLike | None = None) -> "S
     )
 
 
-def _inputs(paths: Iterable[PathLike], engine_source: PathLike | None, run: int | None) -> Inputs:
-    return Inputs(list_inputs(map(Path, paths)), None if engine_source is None else Path(engine_source), run)
+class _Job:
+    def __init__(self, inputs: Iterable[PathLike], options: Options) -> None:
+        for name in options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {name!r}")
+        given, source, gpu = options.get("settings"), options.get("engine_source"), options.get("gpu")
+        self.settings = (
+            given if isinstance(given, Settings) else read_settings(Path(given)) if given else Settings()
+        )
+        self.tell: Progress = options.get("progress") or (lambda stage, done: None)
+        self._window = Window.parse(options.get("window", "auto"))
+        self._rules = rule_files(options.get("rules", ()), self.settings)
+        hardware = [*map(self.settings.located, self.settings.hardware), *_paths(options.get("hardware", ()))]
+        files = list_inputs(_paths(inputs))
+        self._inputs = Inputs(files, Path(source) if source else None, options.get("run"), hardware, gpu)
+        other = _paths(options.get("baseline", ()))
+        self._baseline = Inputs(list_inputs(other), hardware=hardware, gpu=gpu) if other else None
+
+    def key(self) -> str:
+        rules = self._rules
+        if any(re.search(r"\bimport\b", read_typed(path)) for path in rules):
+            rules = [Path(module.scope.source.name) for module in self.program().modules]
+        choices = (self._window, self.settings.model_dump(), self.settings.file, find_packs(self.settings))
+        return cache.key(
+            self._inputs.key, self._baseline and self._baseline.key, cache.fingerprint(rules), choices
+        )
+
+    def program(self) -> "Program":
+        from horus_rules.diagnose.pipeline import load_program
+
+        return load_program(self._rules, self.settings)
+
+    @contextmanager
+    def loaded(self, program: "Program", share: float = 1) -> Iterator["LoadedRun"]:
+        from horus_rules.diagnose.loaded import LoadedRun
+        from horus_rules.diagnose.pipeline import analyse
+
+        def tell(stage: str, done: float) -> None:
+            self.tell(stage, done * share)
+
+        with analyse(self._inputs, self._baseline, program, self.settings, self._window, tell) as analysis:
+            yield LoadedRun(analysis)
 
 
-def _rule_files(rules: PathLike | Iterable[PathLike]) -> list[Path]:
-    return list_rule_files(map(Path, [rules] if isinstance(rules, str | os.PathLike) else rules))
+def _paths(given: Paths) -> list[Path]:
+    return [*map(Path, [given] if isinstance(given, str | os.PathLike) else given)]
 
 
 def _read_report(file: IO[bytes]) -> Report:
     return Report.model_validate_json(cache.unsealed(file.read()))
-
-
-def _ignore(stage: str, done: float) -> None:
-    pass

@@ -17,7 +17,7 @@ class InputError(HorusError):
         self.path, self.cause, self.next_step = path, cause, next_step
 
     def __str__(self) -> str:
-        return f"{self.path}: {self.cause}. {self.next_step}"
+        return f"{self.path}: {self.cause}{'' if self.cause.endswith('?') else '.'} {self.next_step}"
 
 
 class ForeignFileError(InputError):

@@ -34,6 +34,13 @@ def parse_duration(text: str) -> int:
     raise HorusError(f"`{text}` is not a duration. Write a number with ns, us, ms, s or min, such as 250ms.")
 
 
+def parse_bytes(text: str) -> int:
+    match split_quantity(text):
+        case (amount, unit) if unit in BYTES:
+            return round(amount * BYTES[unit])
+    raise HorusError(f"`{text}` is not a size. Write a number with MB, MiB, GB or GiB, such as 4GiB.")
+
+
 def parse_share(text: str) -> float:
     """`5%` or `0.05`. A bare 5 or 1 is refused, since it may or may not mean per cent."""
     match split_quantity(text):

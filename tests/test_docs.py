@@ -5,7 +5,6 @@ import pytest
 
 import horus_rules
 from fixtures.synthetic import Scenario, simulate, write_nsight
-from horus_rules.lang.functions import FUNCTIONS
 from tests.conftest import ROOT
 from tests.traces import answer_of
 from tools import write_reference
@@ -31,11 +30,6 @@ def folder(tmp_path_factory):
 def test_the_reference_pages_are_current():
     stale = [page.name for page, text in write_reference.pages().items() if page.read_text() != text]
     assert not stale, "run `make docs`"
-
-
-def test_every_function_is_described():
-    language = (ROOT / "docs/language.md").read_text()
-    assert [name for name in FUNCTIONS if f"`{name}" not in language] == []
 
 
 def test_links_lead_somewhere():

@@ -29,6 +29,7 @@ def ask(path):
 
 
 NONE = "(k for k in kernels if false)"
+TIMES = "(k.duration for k in kernels)"
 NO_TIMES = "(k.duration for k in kernels if false)"
 VALUES = [
     ("1.5ms + 500us - 1ns", 1_999_999),
@@ -76,6 +77,64 @@ VALUES = [
     ('["big" if d.window > 20us else "small" for d in devices]', ["big", "small"]),
     ("busy_share", 0.9),
     ("count(k for k in kernels if matmul(k))", 2),
+    (f"[percentile({TIMES}, 25%), percentile({TIMES}, 90%), stdev([1us, 3us, 5us])]", [10_000, 22_000, 2000]),
+    (
+        "[mod(7, 4), mod(-1, 4), mod(1, 0), ceil(1.2), round(2.5), pow(2, 10), log2(8), log2(0)]",
+        [3, 3, 2, 3, 1024, 3],
+    ),
+    ("[pow(-1, 0.5), pow(0, -1), pow(10, 999)]", []),
+    ('[number(extract(k.name, "_(\d+)x")) for k in kernels]', [64, 64]),
+    ('[extract("abc", "b."), extract("abc", "z")]', ["bc"]),
+    ("[n * n for n in range(1, count(devices) + 2)]", [1, 4, 9]),
+    ("max(n for n in range(0, 9) by n * (6 - n))", 3),
+    ("[k.family for k in top(2, k for k in kernels by k.duration)]", ["gemm", "norm"]),
+    (f"sorted({TIMES})", [4000, 10_000, 10_000, 10_000, 30_000]),
+    (
+        "[k.family for k in sorted(k for k in kernels by k.next.start)]",
+        ["norm", "quant", "gemm", "other", "gemm"],
+    ),
+    ("[min(k for k in d.kernels by -k.end).start for d in devices]", [20_000, 5000]),
+    (
+        "top(2, (family: g.key, n: g.count, time: covered(g.items)) for g in group(k for k in kernels by k.family)"
+        " by covered(g.items))",
+        [{"family": "gemm", "n": 2, "time": 40_000}, {"family": "norm", "n": 1, "time": 10_000}],
+    ),
+    ("[count(g.items) for g in group(k for k in kernels by k.next.family)]", [1, 1, 3]),
+    (
+        "[g.key for g in group(k for k in kernels if matmul(k) by (rank: k.device.rank, stream: k.stream))]",
+        [{"rank": 0, "stream": 7}, {"rank": 1, "stream": 7}],
+    ),
+    ("covered(max(g for g in group(k for k in kernels by k.family) by g.count).items)", 40_000),
+    ("count(max(g for g in group(k for k in kernels by k.next) if false by g.count).items)", 0),
+    (f"max((n: k.name) for k in {NONE} by k.start) is None", True),
+    ("[i.end for i in union(kernels)]", [14_000, 50_000, 15_000]),
+    ("[i.duration for i in intersection([k for k in kernels if k.stream == 8], kernels)]", [10_000]),
+    (
+        "difference([k for k in kernels if matmul(k)], [k for k in kernels if not matmul(k)])",
+        [
+            {"start": a * 1000, "end": b * 1000, "duration": (b - a) * 1000}
+            for a, b in [(20, 25), (35, 50), (5, 15)]
+        ],
+    ),
+    ("[covered(intersection(d.kernels, d.calls)) for d in devices]", [6000, 2000]),
+    ("covered(interval(k, k.end, k.next.start) for k in kernels)", 6000),
+    ("count(interval(k, k.end, k.start) for k in kernels)", 0),
+    ("[s.count for s in stretches(kernels)]", [3, 1, 1]),
+    (
+        "[s.duration for s in stretches(k for k in kernels if k.stream == 7 by k.duration > 20us)]",
+        [14_000, 30_000, 10_000],
+    ),
+    ('[count(s.items) for s in stretches(k for k in kernels if k.family != "quant")]', [1, 1, 1, 1]),
+    (
+        '[s.first.family for s in sequences(k for k in kernels by k.family, "(norm | quant)* gemm")]',
+        ["norm", "gemm"],
+    ),
+    (
+        '[k.family for s in sequences(k for k in kernels by k.family, "[^norm] gemm") for k in s.items]',
+        ["quant", "gemm"],
+    ),
+    ("[count(transitive(k.next)) for k in kernels]", [2, 1, 0, 0, 0]),
+    ("baseline(count(kernels))", None),
 ]
 
 
@@ -135,13 +194,31 @@ def test_units(expression, expected):
         ("[k for k in kernels if k.next]", "is not None"),
         ("[k for k in kernels if k.next == None]", "is None"),
         ("[k for k in kernels if k.stream = 7]", "=="),
-        ("len(kernels)", "write `count`"),
+        ("len(kernels)", "did you mean `count`?"),
         ("matmul(run)", "is a Kernel, but this is a Run"),
         ('matches("a", "(")', "not valid RE2"),
         ("kernels + gaps", "cannot mix a Kernel and a Gap"),
         ("count(kernels", "expected `)`"),
         ("", "ends too soon"),
         ('"\udcff" == "a"', "valid UTF-8"),
+        ("[k for k in kernels by k.name]", "`by` belongs directly inside min, max, group"),
+        ("group(kernels)", "say what to group by"),
+        ("top(3, kernels)", "a Kernel has no order"),
+        ("percentile([1], 99)", "such as `99%`"),
+        (
+            "[g.keys for g in group(k for k in kernels by k.name)]",
+            "a group has no `keys`; did you mean `key`?",
+        ),
+        ("(a: 1) == (a: 1)", "expected a plain value"),
+        ("stretches(gaps)", "stretches are made of"),
+        ('sequences(k for k in kernels by k.family, "nrom quant")', "did you mean `norm`?"),
+        ('sequences(k for k in kernels by k.family, "norm*")', "nothing at all"),
+        ('sequences(k for k in kernels by k.family, "norm\' --")', "a pattern is made of"),
+        ("intersection(gaps, samples)", "another clock"),
+        ("[count(transitive(k.step)) for k in kernels]", "cannot be followed again"),
+        ("baseline(kernels)", "reduce it inside the call"),
+        ("[baseline(count(k.peers)) for k in kernels]", "no counterpart"),
+        ("run.version > 0.15", "in quotes"),
         ("1e99s", "too large"),
         ("-" * 500 + "1", "too large"),
     ],

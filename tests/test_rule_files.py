@@ -115,7 +115,7 @@ def test_a_users_names_leave_the_built_in_rules_alone(check):
             "def f0(x: Count) = x\n" + "".join(f"def f{n + 1}(x: Count) = f{n}(x + x)\n" for n in range(40)),
             "too large",
         ),
-        ('rule r { area host title "t" for k in kernels }', "`devices`, `hosts` or `servers`"),
+        ('rule r { area host title "t" needs steps for k in kernels }', "`devices`, `hosts` or `servers`"),
         ("rule r {", "ends too soon"),
     ],
 )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from horus_rules.diagnose.analysis import Analysis
 from horus_rules.diagnose.pipeline import load_program
-from horus_rules.diagnose.query import answer_query
+from horus_rules.diagnose.query import run_query
 from horus_rules.graph.focus import with_window
 from horus_rules.graph.window import Window
 from horus_rules.ingest.inputs import Inputs, list_inputs
@@ -74,7 +74,7 @@ def asking(*paths, window="all", **options):
     """A function that evaluates queries on these files."""
     program = load_program([])
     analysis = Analysis(graph_of(*paths, window=window, **options), program)
-    return lambda text: answer_query(program.check_query(text), analysis).value
+    return lambda text: run_query(program.check_query(text), analysis).answer().value
 
 
 def findings(report):

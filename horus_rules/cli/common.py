@@ -1,5 +1,6 @@
 """What the commands share: exit codes, the output format, and how an error is shown."""
 
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,10 @@ class Format(StrEnum):
 
 
 OutputFormat = Annotated[Format, typer.Option("--format", help="For people, or for programs.")]
+
+
+def print_json(document: object, indent: int | None = 2) -> None:
+    print(json.dumps(document, indent=indent))
 
 
 @contextmanager

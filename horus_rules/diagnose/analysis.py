@@ -1,7 +1,11 @@
 """A program and a graph together: what evidence the input lacks, and the value of any expression."""
 
-from functools import cached_property
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any
+
+import pyarrow as pa
 
 from horus_rules.diagnose.report import Basis
 from horus_rules.graph.model import Graph
@@ -9,76 +13,135 @@ from horus_rules.graph.store import Store
 from horus_rules.lang import ir
 from horus_rules.lang.blocks import WHOLE_RUN
 from horus_rules.lang.declarations import Message
-from horus_rules.lang.evaluate import Evaluator
-from horus_rules.lang.ir import Branch, Collection, Value
-from horus_rules.lang.operators import element_type
+from horus_rules.lang.evaluate import Evaluator, only
+from horus_rules.lang.ir import Branch, Collection, Record, Value
+from horus_rules.lang.operators import element_type, scalar
 from horus_rules.lang.program import Program
+from horus_rules.lang.reads import BASELINE, evidence_read, tables_read, without_evidence
 from horus_rules.lang.types import Type, unit_of
+from horus_rules.settings import Settings
 from horus_rules.units import format_value
 
 _LISTED_IN_A_MESSAGE = 8
 
 
 class Analysis:
-    def __init__(self, graph: Graph, program: Program) -> None:
-        self.graph, self.program = graph, program
-        self.evaluator = Evaluator(Store(graph))
+    def __init__(
+        self, graph: Graph, program: Program, settings: Settings | None = None, baseline: Graph | None = None
+    ) -> None:
+        self.graph, self.program, self.settings = graph, program, settings or Settings()
+        self.evaluator = Evaluator(Store(graph, baseline, self.settings.memory_limit))
+        self._baseline = baseline and Analysis(baseline, program, settings)
+        self._tested: dict[str, list[tuple[Type, dict[int, bool]]]] = {}
 
-    def lacking(self, subject: Type = ir.RUN.type, row_id: int = 0) -> set[str]:
-        """The kinds of evidence that the input lacks, or this device or host does."""
-        return {kind for kind, *row in self._lacks if row in ([ir.RUN.type, 0], [subject, row_id])}
+    def in_time(self) -> AbstractContextManager[None]:
+        return self.evaluator.store.time_limit(self.settings.time_limit)
 
-    def lacking_anywhere(self) -> set[str]:
-        return {kind for kind, *_ in self._lacks}
+    def lacking(self, kinds: Iterable[str], subject: Type, row_id: int) -> set[str]:
+        """Those that one device, host or server lacks itself, or that all of another kind do."""
+        return {
+            kind
+            for kind in kinds
+            for of, lacks in self._tests(kind)
+            if (lacks.get(row_id) if of == subject else lacks and all(lacks.values()))
+        }
 
-    @cached_property
-    def _lacks(self) -> list[tuple[str, Type, int]]:
-        return [
-            (kind.name, lack.subject.element.type, row_id)
-            for kind in self.program.evidence.values()
-            for lack in kind.lacks
-            for row_id, lacks in self.evaluator.rows(lack.subject, [lack.subject.element, lack.test])
-            if lacks
-        ]
+    def lacking_wholly(self, kinds: Iterable[str]) -> set[str]:
+        return {kind for kind in kinds for of, lacks in self._tests(kind) if of == ir.RUN.type and lacks[0]}
+
+    def lacking_anywhere(self, kinds: Iterable[str]) -> set[str]:
+        return {kind for kind in kinds for _, lacks in self._tests(kind) if any(lacks.values())}
+
+    def most_basic(self, lacking: set[str]) -> tuple[str, str, str]:
+        """The kind to ask for first: its name, what is missing, and how to get it."""
+        for name, kind in self.program.evidence.items():
+            if name in lacking:
+                run = Subject(self, trusting=True)
+                return name, run.text(kind.missing), run.text(kind.how)
+        assert self._baseline
+        name, missing, how = self._baseline.most_basic({kind.partition(".")[2] for kind in lacking})
+        return f"{BASELINE}.{name}", f"in the baseline, {missing}", how
+
+    def _tests(self, kind: str) -> list[tuple[Type, dict[int, bool]]]:
+        if kind not in self._tested:
+            if kind.startswith(f"{BASELINE}."):
+                lacks = self._baseline and self._baseline.lacking_anywhere([kind.partition(".")[2]])
+                return [(ir.RUN.type, {0: bool(lacks)})]
+            self._tested[kind] = [
+                (row.type, dict(self.evaluator.rows(lack.subject, [row, lack.test])))
+                for lack in self.program.evidence[kind].lacks
+                if (row := scalar(lack.subject.element))
+            ]
+        return self._tested[kind]
 
     def basis(self, *parts: ir.Part) -> Basis:
         """What rests on steps is inferred when they are."""
-        reads_steps = any("steps" in ir.tables_read(part) for part in parts)
+        reads_steps = any("steps" in tables_read(part) for part in parts)
         return "inferred" if reads_steps and self.graph["steps"].inferred.any() else "measured"
 
 
+@dataclass(frozen=True)
 class Subject:
-    """One device or host, or the run, as a rule's messages see it: lacking evidence reads as missing."""
+    """One device, host or server, or the run, as a rule's messages see it: lacking evidence is missing."""
 
-    def __init__(self, analysis: Analysis, row: Branch = WHOLE_RUN, lacking: set[str] | None = None) -> None:
-        self.row, self.lacking, self._evaluator = row, lacking or set(), analysis.evaluator
+    analysis: Analysis
+    rows: Branch = WHOLE_RUN
+    row_id: int = 0
+    trusting: bool = False  # take what there is, whatever is lacking
+
+    @property
+    def row(self) -> Branch:
+        return only(self.rows, self.row_id)
+
+    def lacking(self, kinds: Iterable[str]) -> set[str]:
+        return set() if self.trusting else self.analysis.lacking(kinds, self.rows.element.type, self.row_id)
 
     def values(self, *values: Value) -> list[Any]:
-        scalars = [ir.without_evidence(v, self.lacking) for v in values if not isinstance(v, Collection)]
-        found = iter(self._evaluator.rows(self.row, scalars)[0] if scalars else ())
-        return [self._elements(value) if isinstance(value, Collection) else next(found) for value in values]
+        """A collection comes as a list, and a record as a dictionary."""
+        plain = [without_evidence(v, self.lacking) for v in values if not isinstance(v, Collection | Record)]
+        found = iter(self.analysis.evaluator.rows(self.row, plain)[0] if plain else ())
+        return [self._whole(v) if isinstance(v, Collection | Record) else next(found) for v in values]
 
     def holds(self, guard: ir.Scalar | None) -> bool:
         return guard is None or bool(self.values(guard)[0])
 
     def text(self, message: Message) -> str:
-        placeholders = [part for part in message if not isinstance(part, str)]
-        shown = iter(map(_shown, self.values(*placeholders), placeholders))
-        return "".join(part if isinstance(part, str) else next(shown) for part in message)
-
-    def _elements(self, collection: Collection) -> list[Any] | None:
-        return (
-            None
-            if self.lacking & ir.evidence_read(collection)
-            else self._evaluator.elements(collection, self.row)
+        singles = [part for part in message if not isinstance(part, str | Collection)]
+        shown = map(format_value, self.values(*singles), map(unit, singles))
+        return "".join(
+            part
+            if isinstance(part, str)
+            else self._listed(part)
+            if isinstance(part, Collection)
+            else next(shown)
+            for part in message
         )
+
+    def table(self, values: Collection) -> pa.Table | None:
+        if self.lacking(evidence_read(values)):
+            return None
+        return self.analysis.evaluator.table(
+            Collection(tuple(ir.within(self.row, b) for b in values.branches))
+        )
+
+    def _whole(self, value: Collection | Record) -> Any:
+        if isinstance(value, Record):
+            return next(iter(self._whole(Collection((Branch(value),))) or ()), None)
+        table = self.table(value)
+        return None if table is None else elements(table, value)
+
+    def _listed(self, values: Collection) -> str:
+        if (table := self.table(values)) is None:
+            return format_value(None, None)
+        more = len(table) - _LISTED_IN_A_MESSAGE
+        listed = format_value(elements(table[:_LISTED_IN_A_MESSAGE], values), unit(values))
+        return f"{listed} and {more:,} more" if more > 0 else listed
+
+
+def elements(table: pa.Table, values: Collection) -> list[Any]:
+    is_plain = table.column_names == ["value"] and not isinstance(values.branches[0].element, Record)
+    return list((table["value"] if is_plain else table).to_pylist())
 
 
 def unit(value: Value) -> str | None:
     return unit_of(element_type(value) if isinstance(value, Collection) else value.type)
-
-
-def _shown(result: object, value: Value) -> str:
-    if isinstance(result, list) and (more := len(result) - _LISTED_IN_A_MESSAGE) > 0:
-        return f"{format_value(result[:_LISTED_IN_A_MESSAGE], unit(value))} and {more:,} more"
-    return format_value(result, unit(value))

@@ -1,25 +1,31 @@
 """Builds the report."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from horus_rules.diagnose import report, server_totals, totals
 from horus_rules.diagnose.analysis import Analysis, Subject, unit
-from horus_rules.diagnose.verdicts import answer
-from horus_rules.errors import HorusError
+from horus_rules.diagnose.ranking import sort_out
+from horus_rules.diagnose.selection import selected
+from horus_rules.diagnose.verdicts import Verdict, answer
+from horus_rules.lang.declarations import ALWAYS_NEEDED, Rule
 from horus_rules.lang.evaluate import EvaluationError
-from horus_rules.lang.rules import ALWAYS_NEEDED
 
 
 def diagnose(analysis: Analysis, advance: Callable[[float], None]) -> report.Report:
-    notes, program = analysis.graph.notes, analysis.program
-    answers = []
-    for done, rule in enumerate(program.rules.values()):
-        advance(done / len(program.rules))
-        with naming(f"The rule `{rule.name}`"):
-            answers.append(answer(rule, analysis))
-    findings = [each for each in answers if isinstance(each, report.Finding)]
-    replaced = [f"Your rule `{name}` ran in place of the built-in one." for name in program.replaced]
+    notes, program, settings = analysis.graph.notes, analysis.program, analysis.settings
+    rules, answers = selected(program, settings), []
+    for done, rule in enumerate(rules):
+        advance(done / len(rules))
+        answers.append(attempt(rule, analysis))
+    findings, superseded, suppressed = sort_out(
+        [a for a in answers if isinstance(a, report.Finding)], settings
+    )
+    failed = [each for each in answers if isinstance(each, report.Failure)]
+    warnings = [
+        *(f"The rule `{each.rule}` has no answer: {each.cause}." for each in failed),
+        *notes.warnings,
+        *(f"Your rule `{name}` ran in place of the built-in one." for name in program.replaced),
+    ]
     figures = server_totals.figures(analysis.graph)
     return report.Report(
         inputs=[report.Input(path=path, kind=kind) for path, kind in notes.inputs],
@@ -32,35 +38,46 @@ def diagnose(analysis: Analysis, advance: Callable[[float], None]) -> report.Rep
         figures=figures,
         totals=server_totals.summaries(analysis.graph),
         rewrites=server_totals.rewrites(analysis.graph),
-        metrics=server_totals.figure_metrics(figures) | _metrics(analysis),
-        findings=sorted(
-            findings, key=lambda finding: (finding.bound is None, -(finding.bound or 0), finding.rule)
-        ),
+        metrics=server_totals.figure_metrics(figures) | _metrics(analysis, warnings),
+        findings=findings,
         cleared=[each for each in answers if isinstance(each, report.Cleared)],
         needs=[each for each in answers if isinstance(each, report.Need)],
-        warnings=[*notes.warnings, *replaced],
+        superseded=superseded,
+        suppressed=suppressed,
+        failed=failed,
+        settings=report.Choices(
+            file=str(settings.file) if settings.file else None,
+            ignored=sorted(program.rules.keys() - {rule.name for rule in rules}),
+            thresholds=settings.thresholds,
+        ),
+        warnings=warnings,
     )
 
 
-def _metrics(analysis: Analysis) -> dict[str, report.Metric]:
+def attempt(rule: Rule, analysis: Analysis) -> Verdict | report.Failure:
+    """One rule's trouble leaves the others their answers."""
+    try:
+        with analysis.in_time():
+            return answer(rule, analysis)
+    except EvaluationError as error:
+        return report.Failure(rule=rule.name, area=rule.area, cause=str(error))
+
+
+def _metrics(analysis: Analysis, warnings: list[str]) -> dict[str, report.Metric]:
     """Those that the input has the evidence for."""
     metrics = {}
     for name, metric in analysis.program.metrics.items():
-        if (metric.needs | {ALWAYS_NEEDED}) & analysis.lacking_anywhere():
+        try:
+            with analysis.in_time():
+                if analysis.lacking_anywhere(metric.needs | {ALWAYS_NEEDED}):
+                    continue
+                (value,) = Subject(analysis, trusting=True).values(metric.value)
+        except EvaluationError as error:
+            warnings.append(f"The metric `{name}` has no value: {error}.")
             continue
-        with naming(f"The metric `{name}`"):
-            (value,) = Subject(analysis).values(metric.value)
         if value is not None:
             basis = analysis.basis(metric.value)
             metrics[name] = report.Metric(
                 value=value, unit=unit(metric.value), definition=metric.definition, basis=basis
             )
     return metrics
-
-
-@contextmanager
-def naming(culprit: str) -> Iterator[None]:
-    try:
-        yield
-    except EvaluationError as error:
-        raise HorusError(f"{culprit} could not be computed: {error}.") from None

@@ -1,38 +1,41 @@
 """Sums up the events that a finding rests on."""
 
 from horus_rules.diagnose import report
-from horus_rules.diagnose.analysis import Analysis, Subject
+from horus_rules.diagnose.analysis import Subject
 from horus_rules.graph.members import Field
 from horus_rules.graph.model import Graph
 from horus_rules.graph.schema import NODES
 from horus_rules.graph.table import MISSING
-from horus_rules.lang.evaluate import within
-from horus_rules.lang.ir import Collection
-from horus_rules.lang.types import Entity
+from horus_rules.lang.ir import TRUE, Collection, Get, Record, within
+from horus_rules.lang.types import COUNT, STRETCH, Entity
 
 _GROUPS = 3
 
 
-def summarise(events: Collection, subject: Subject, analysis: Analysis) -> list[report.Evidence]:
-    groups = []
+def summarise(events: Collection, subject: Subject) -> list[report.Evidence]:
+    groups, graph = [], subject.analysis.graph
     for branch in events.branches:
-        assert isinstance(branch.element.type, Entity)
-        node = NODES[branch.element.type.table]
-        table, label = analysis.graph[node.table], node.members[node.label]
-        assert isinstance(label, Field)
-        for count, time, longest in analysis.evaluator.totals(
-            within(subject.row, branch), label.name, _GROUPS
+        event = branch.element
+        node = NODES[event.type.table] if isinstance(event.type, Entity) else None
+        label = node and node.members[node.label]
+        code = TRUE if isinstance(event, Record) or not label else Get(event, label.name, COUNT)
+        for count, time, row, start, length in subject.analysis.evaluator.totals(
+            within(subject.row, branch), code, _GROUPS
         ):
-            code = table.columns[label.name][longest]
+            named = (
+                node
+                and isinstance(label, Field)
+                and graph.word(label, graph[node.table].columns[label.name][row])
+            )
             groups.append(
                 report.Evidence(
-                    collection=node.table,
-                    name=analysis.graph.word(label, code),
+                    collection=node.table if node else "stretches" if event.type == STRETCH else "intervals",
+                    name=named or None,
                     count=count,
                     time_ns=time,
-                    longest_start_ns=table.start[longest],
-                    longest_ns=table.duration[longest],
-                    where=_where(analysis.graph, node.table, longest),
+                    longest_start_ns=start,
+                    longest_ns=length,
+                    where=_where(graph, node.table, row) if node else None,
                 )
             )
     return sorted(groups, key=lambda group: -group.time_ns)[:_GROUPS]

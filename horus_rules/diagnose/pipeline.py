@@ -7,6 +7,8 @@ from pathlib import Path
 
 from horus_rules import cache
 from horus_rules.diagnose.analysis import Analysis
+from horus_rules.diagnose.selection import selected
+from horus_rules.errors import did_you_mean
 from horus_rules.graph.focus import with_window
 from horus_rules.graph.model import Graph
 from horus_rules.graph.window import Window
@@ -15,23 +17,46 @@ from horus_rules.ingest.load import load
 from horus_rules.ingest.traces import Progress
 from horus_rules.lang.program import Program, compile_program
 from horus_rules.lang.source import Source
-from horus_rules.resources import LIBRARY, RULES
+from horus_rules.packs import find_packs
+from horus_rules.settings import Settings
 
 
-def load_program(own_files: Sequence[Path]) -> Program:
-    built_in = sorted(RULES.rglob("*.horus"))
-    return compile_program(
-        library=tuple(Source.read(path) for path in built_in if path.parent == LIBRARY),
-        built_in=tuple(Source.read(path) for path in built_in if path.parent != LIBRARY),
-        own=tuple(Source.read(path) for path in own_files),
-    )
+def load_program(files: Sequence[Path], settings: Settings | None = None) -> Program:
+    """`files` include those of the packs. Raises on any mistake in them, or in what the settings name."""
+    chosen = settings or Settings()
+    overrides = {name: Source(f"the threshold {name}", text) for name, text in chosen.thresholds.items()}
+    program = compile_program([*map(Source.read, files)], find_packs(chosen), overrides).sound()
+    known = {parameter.name for parameter in program.parameters}
+    for name in overrides.keys() - known:
+        raise chosen.error(name.rpartition(".")[2], f"`{name}` is not a parameter{did_you_mean(name, known)}")
+    selected(program, chosen)
+    return program
 
 
 @contextmanager
-def analyse(inputs: Inputs, program: Program, window: Window, progress: Progress) -> Iterator[Analysis]:
+def loading(inputs: Inputs, progress: Progress) -> Iterator[Graph]:
+    """A graph that was read afresh is written to the cache while it is in use."""
     with ThreadPoolExecutor(1) as background:
         graph = cache.load(f"{inputs.key}.graph", Graph.read)
         if graph is None:
             graph = load(inputs, progress)
             background.submit(cache.store, f"{inputs.key}.graph", graph.write)
-        yield Analysis(with_window(graph, window), program)
+        yield graph
+
+
+@contextmanager
+def analyse(
+    inputs: Inputs,
+    baseline: Inputs | None,
+    program: Program,
+    settings: Settings,
+    window: Window,
+    progress: Progress,
+) -> Iterator[Analysis]:
+    other = None
+    if baseline:
+        with loading(baseline, progress) as whole:
+            # A range counts from one run's own start, and means nothing in another.
+            other = with_window(whole, Window("auto") if window.mode == "range" else window)
+    with loading(inputs, progress) as graph:
+        yield Analysis(with_window(graph, window, has_baseline=bool(other)), program, settings, other)

@@ -1,35 +1,45 @@
 """Answers one expression."""
 
-from typing import Any
+from dataclasses import dataclass
 
-from horus_rules.diagnose.analysis import Analysis, Subject, unit
-from horus_rules.diagnose.check import naming
+import pyarrow as pa
+
+from horus_rules.diagnose.analysis import Analysis, elements, unit
 from horus_rules.diagnose.report import Answer
-from horus_rules.graph.schema import NODES
-from horus_rules.lang import ir
+from horus_rules.errors import HorusError
+from horus_rules.lang.evaluate import EvaluationError, columns_of
 from horus_rules.lang.ir import Branch, Collection, Value
-from horus_rules.lang.types import Entity, type_of
+from horus_rules.lang.reads import evidence_read
 
 
-def answer_query(value: Value, analysis: Analysis) -> Answer:
-    with naming("The query"):
-        if isinstance(value, Collection):
-            result: Any = [element for branch in value.branches for element in _elements(branch, analysis)]
-        else:
-            result = next(iter(_elements(Branch(value), analysis)), None)
-        unmet = ir.evidence_read(value) & analysis.lacking_anywhere()
-        lacks = [kind.missing for name, kind in analysis.program.evidence.items() if name in unmet]
-        warnings = [
-            f"The query reads what this input lacks: {Subject(analysis).text(lack)}." for lack in lacks[:1]
-        ]
-    return Answer(value=result, unit=unit(value), warnings=warnings)
+@dataclass(frozen=True)
+class Result:
+    """A query's answer as a table. A single value is one row, or none if it is missing."""
+
+    table: pa.Table
+    units: dict[str, str | None]  # by column
+    warnings: list[str]
+    value: Value
+
+    def answer(self) -> Answer:
+        found = elements(self.table, as_collection(self.value))
+        whole = found if isinstance(self.value, Collection) else next(iter(found), None)
+        return Answer(value=whole, unit=unit(self.value), warnings=self.warnings)
 
 
-def _elements(branch: Branch, analysis: Analysis) -> list[Any]:
-    """A node comes as a dictionary of its fields."""
-    element = branch.element
-    if not isinstance(element.type, Entity):
-        return [row[0] for row in analysis.evaluator.rows(branch, [element])]
-    fields = NODES[element.type.table].fields
-    rows = analysis.evaluator.rows(branch, [element, *(ir.Get(element, f.name, type_of(f)) for f in fields)])
-    return [dict(zip(("id", *(f.name for f in fields)), row, strict=True)) for row in rows]
+def run_query(value: Value, analysis: Analysis) -> Result:
+    values = as_collection(value)
+    try:
+        with analysis.in_time():
+            table, unmet = analysis.evaluator.table(values), analysis.lacking_anywhere(evidence_read(value))
+            lacks = [analysis.most_basic(unmet)[1]] if unmet else []
+    except EvaluationError as error:
+        raise HorusError(f"The query has no answer: {error}.") from None
+    units = {name: unit(column) for name, column in columns_of(values.branches[0].element).items()}
+    if unit(value):
+        units["value"] = unit(value)
+    return Result(table, units, [f"The query reads what this input lacks: {lack}." for lack in lacks], value)
+
+
+def as_collection(value: Value) -> Collection:
+    return value if isinstance(value, Collection) else Collection((Branch(value),))

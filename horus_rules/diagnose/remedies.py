@@ -6,11 +6,11 @@ from horus_rules.engines.flags import spell
 from horus_rules.lang.declarations import Remedy
 
 
-def fill_in(remedy: Remedy, subject: Subject, engine: str | None) -> report.Remedy | None:
+def fill_in(remedy: Remedy, subject: Subject) -> report.Remedy | None:
     """None where its guard fails, or it has nothing for this engine."""
     if not subject.holds(remedy.when):
         return None
-    changes = []
+    changes, engine = [], subject.analysis.graph.notes.engine
     for change in remedy.changes:
         value = subject.values(change.value)[0] if change.value else None
         if engine in (None, change.engine) and (value is not None or change.action == "unset"):

@@ -209,6 +209,23 @@ class Finding(_Model):
     ranks: list[int]
     evidence: list[Evidence]
     remedies: list[Remedy]
+    supersedes: list[str] = []  # the rules whose findings are symptoms of this one
+
+
+class Superseded(Finding):
+    by: list[str]
+
+
+class Suppressed(Finding):
+    reason: str
+
+
+class Failure(_Model):
+    """A rule that could not be computed on this input."""
+
+    rule: str
+    area: str
+    cause: str
 
 
 class Cleared(_Model):
@@ -222,8 +239,17 @@ class Cleared(_Model):
 class Need(_Model):
     rule: str
     area: str
+    kind: str  # of evidence
     missing: str
     how: str
+
+
+class Choices(_Model):
+    """What the settings changed."""
+
+    file: str | None
+    ignored: list[str]
+    thresholds: dict[str, str]
 
 
 class Report(_Model):
@@ -242,12 +268,26 @@ class Report(_Model):
     findings: list[Finding]
     cleared: list[Cleared]
     needs: list[Need]
+    superseded: list[Superseded]
+    suppressed: list[Suppressed]
+    failed: list[Failure]
+    settings: Choices
     warnings: list[str]
+
+    def above(self, limit: float) -> list[Finding]:
+        """What `--fail-above` fails on. A symptom counts while one of its causes is reported."""
+        reported = {finding.rule for finding in self.findings}
+        while more := {each.rule for each in self.superseded if reported.intersection(each.by)} - reported:
+            reported |= more
+        counted = (*self.findings, *(each for each in self.superseded if each.rule in reported))
+        return [finding for finding in counted if (finding.bound or 0) > limit]
 
     @property
     def is_empty(self) -> bool:
         """Whether the input held no GPU activity, and nothing else that a rule could judge."""
-        return not (self.devices or self.findings or any(each.applies for each in self.cleared))
+        return not (
+            self.devices or self.findings or self.suppressed or any(each.applies for each in self.cleared)
+        )
 
 
 class Answer(_Model):
@@ -256,3 +296,31 @@ class Answer(_Model):
     value: Any
     unit: str | None
     warnings: list[str] = Field(default_factory=list, exclude=True)
+
+
+class Working(_Model):
+    """A value in a rule, and those that it was made from."""
+
+    text: str
+    shown: str
+    holds: bool | None = None  # for a condition
+    parts: list["Working"] = []
+
+
+class SubjectWorking(_Model):
+    subject: str
+    fires: bool
+    lacking: list[str]
+    workings: list[Working]
+
+
+class Why(_Model):
+    """The result of `check --why`."""
+
+    rule: str
+    title: str
+    place: str
+    answer: Literal["finding", "cleared", "needs"]
+    message: str
+    remarks: list[str]
+    subjects: list[SubjectWorking]

@@ -8,94 +8,116 @@ from horus_rules.diagnose.evidence import summarise
 from horus_rules.diagnose.remedies import fill_in
 from horus_rules.graph.table import follow
 from horus_rules.lang import ir
-from horus_rules.lang.declarations import BASES, Rule, Sentence
-from horus_rules.lang.evaluate import only
-from horus_rules.lang.types import BOOL, Entity
+from horus_rules.lang.declarations import BASES, Guard, Rule, Sentence
+from horus_rules.lang.operators import scalar
+from horus_rules.lang.reads import evidence_read
+from horus_rules.lang.traversal import free_variables
+from horus_rules.lang.types import Entity
+
+Verdict = report.Finding | report.Cleared | report.Need
 
 
 @dataclass(frozen=True)
-class _Outcome:
-    row_id: int
+class Outcome:
+    """Of one device, host or server."""
+
+    subject: Subject
     fires: bool
     bound: float | None
     lacking: set[str]
 
 
-def answer(rule: Rule, analysis: Analysis) -> report.Finding | report.Cleared | report.Need:
-    kind = rule.subject.element.type
-    if unmet := rule.needs & (analysis.lacking_anywhere() if kind == ir.RUN.type else analysis.lacking()):
-        return _need(rule, unmet, analysis)
-
-    columns = [rule.subject.element, rule.when or ir.Const(False, BOOL), rule.bound]
-    outcomes = [
-        _Outcome(
-            row_id,
-            bool(fires),
-            None if bound is None else min(max(bound, 0.0), 1.0),
-            analysis.lacking(kind, row_id),
-        )
-        for row_id, fires, bound in analysis.evaluator.rows(rule.subject, columns)
-    ]
-    outcomes.sort(key=lambda outcome: -(outcome.bound or 0))
-    if fired := [outcome for outcome in outcomes if outcome.fires and not rule.needs & outcome.lacking]:
-        return _finding(rule, fired, analysis)
-    if unmet := rule.needs & set().union(*(outcome.lacking for outcome in outcomes)):
-        return _need(rule, unmet, analysis)
-    if not outcomes:
-        return report.Cleared(
-            rule=rule.name, area=rule.area, message="Does not apply to this input.", applies=False
-        )
-    # The device that came nearest to firing speaks for all.
-    message = _say(rule.otherwise, _subject(rule, outcomes[0], analysis))
-    return report.Cleared(
-        rule=rule.name,
-        area=rule.area,
-        message=message or "Its condition does not hold.",
-        bound=outcomes[0].bound,
-    )
-
-
-def _need(rule: Rule, unmet: frozenset[str], analysis: Analysis) -> report.Need:
-    most_basic = next(kind for name, kind in analysis.program.evidence.items() if name in unmet)
+def answer(rule: Rule, analysis: Analysis) -> Verdict:
     run = Subject(analysis)
-    return report.Need(
-        rule=rule.name, area=rule.area, missing=run.text(most_basic.missing), how=run.text(most_basic.how)
-    )
+    if failed := _failed_guard([guard for guard in rule.guards if not free_variables(guard.test)], run):
+        return _not_applying(rule, failed)
+    is_of_run = rule.subject.element is ir.RUN
+    if unmet := analysis.lacking_anywhere(rule.needs) if is_of_run else analysis.lacking_wholly(rule.needs):
+        return _need(rule, unmet, analysis)
+
+    every = outcomes(rule, analysis)
+    excluded = [_failed_guard(list(rule.guards), outcome.subject) for outcome in every]
+    judged = [outcome for outcome, guard in zip(every, excluded, strict=True) if not guard]
+    if fired := [outcome for outcome in judged if outcome.fires and not outcome.lacking]:
+        return _finding(rule, fired, analysis)
+    if unmet := set().union(*(outcome.lacking for outcome in judged)):
+        return _need(rule, unmet, analysis)
+    if not judged:
+        return _not_applying(rule, next(iter(excluded), None))
+    # The device that came nearest to firing speaks for all.
+    message = _say(rule.otherwise, judged[0].subject) or "Its condition does not hold."
+    return report.Cleared(rule=rule.name, area=rule.area, message=message, bound=judged[0].bound)
 
 
-def _finding(rule: Rule, fired: list[_Outcome], analysis: Analysis) -> report.Finding:
-    worst = fired[0]
-    subject = _subject(rule, worst, analysis)
+def outcomes(rule: Rule, analysis: Analysis) -> list[Outcome]:
+    """Largest bound first."""
+    columns = [scalar(rule.subject.element), rule.when or ir.FALSE, rule.bound]
+    found = []
+    for row_id, fires, bound in analysis.evaluator.rows(rule.subject, columns):
+        subject = Subject(analysis, rule.subject, row_id)
+        share = None if bound is None else min(max(bound, 0.0), 1.0)
+        found.append(Outcome(subject, bool(fires), share, subject.lacking(rule.needs)))
+    return sorted(found, key=lambda outcome: -(outcome.bound or 0))
+
+
+def name_of(subject: Subject) -> str:
+    graph, row = subject.analysis.graph, subject.row_id
+    match subject.rows.element.type:
+        case Entity("devices"):
+            return f"rank {graph['devices'].rank[row]}"
+        case Entity("hosts" | "servers" as table):
+            return graph.text(graph[table].name[row]) or f"{table[:-1]} {row}"
+    return "the run"
+
+
+def _failed_guard(guards: list[Guard], subject: Subject) -> Guard | None:
+    """A guard that rests on lacking evidence has not failed: the rule will ask for that."""
+    known = (guard for guard in guards if not subject.lacking(evidence_read(guard.test)))
+    return next((guard for guard in known if not subject.holds(guard.test)), None)
+
+
+def _not_applying(rule: Rule, guard: Guard | None) -> report.Cleared:
+    message = f"Does not apply: it is for `{guard.text}`." if guard else "Does not apply to this input."
+    return report.Cleared(rule=rule.name, area=rule.area, message=message, applies=False)
+
+
+def _need(rule: Rule, unmet: set[str], analysis: Analysis) -> report.Need:
+    kind, missing, how = analysis.most_basic(unmet)
+    return report.Need(rule=rule.name, area=rule.area, kind=kind, missing=missing, how=how)
+
+
+def _finding(rule: Rule, fired: list[Outcome], analysis: Analysis) -> report.Finding:
+    subject = fired[0].subject
     basis = max(rule.basis, analysis.basis(rule.bound), key=BASES.index)
     confidence = subject.values(rule.confidence)[0] if rule.confidence else None
-    remedies = (fill_in(remedy, subject, analysis.graph.notes.engine) for remedy in rule.remedies)
+    remedies = (fill_in(remedy, subject) for remedy in rule.remedies)
     return report.Finding.model_validate(
         {
             "rule": rule.name,
             "area": rule.area,
             "title": rule.title,
-            "message": _where(rule, fired, analysis) + (_say(rule.say, subject) or rule.title),
-            "bound": worst.bound,
+            "message": _where(fired) + (_say(rule.say, subject) or rule.title),
+            "bound": fired[0].bound,
             "basis": basis,
             "confidence": confidence or ("high" if basis == "measured" else "medium"),
-            "ranks": _ranks(rule, [outcome.row_id for outcome in fired], analysis),
-            "evidence": [group for events in rule.evidence for group in summarise(events, subject, analysis)],
+            "ranks": _ranks(rule, [outcome.subject.row_id for outcome in fired], analysis),
+            "evidence": [group for events in rule.evidence for group in summarise(events, subject)],
             "remedies": [remedy for remedy in remedies if remedy],
+            "supersedes": [each.rule for each in rule.supersedes if subject.holds(each.guard)],
         }
     )
 
 
-def _where(rule: Rule, fired: list[_Outcome], analysis: Analysis) -> str:
+def _where(fired: list[Outcome]) -> str:
     """Among several servers the figures and the bound are those of the worst."""
-    servers = analysis.graph["servers"]
-    if rule.subject.element.type != Entity("servers") or len(servers) < 2:
+    worst = fired[0].subject
+    if worst.rows.element.type != Entity("servers") or len(worst.analysis.graph["servers"]) < 2:
         return ""
-    name = analysis.graph.texts[servers.name[fired[0].row_id]]
-    return f"On {name}" + f" (the worst of {len(fired)} servers that have this)" * (len(fired) > 1) + ": "
-
-
-def _subject(rule: Rule, outcome: _Outcome, analysis: Analysis) -> Subject:
-    return Subject(analysis, only(rule.subject, outcome.row_id), outcome.lacking)
+    return (
+        f"On {name_of(worst)}"
+        + f" (the worst of {len(fired)} servers that have this)" * (len(fired) > 1)
+        + ": "
+    )
 
 
 def _say(sentences: tuple[Sentence, ...], subject: Subject) -> str:

@@ -1,18 +1,21 @@
 """Applies a window to the graph: what lies in focus, and how much of it."""
 
+import re
+
 import numpy as np
 
 from horus_rules.errors import HorusError
 from horus_rules.graph import ledger
 from horus_rules.graph.intervals import EARLIEST, LATEST
+from horus_rules.graph.lanes import lay_out
 from horus_rules.graph.model import Graph
-from horus_rules.graph.table import MISSING, Array, Table, concat, follow, missing, reduce_by
+from horus_rules.graph.table import MISSING, Array, Table, reduce_by
 from horus_rules.graph.vocabulary import ENGINES
 from horus_rules.graph.window import Window
 from horus_rules.units import format_duration
 
 
-def with_window(whole: Graph, window: Window) -> Graph:
+def with_window(whole: Graph, window: Window, has_baseline: bool = False) -> Graph:
     """A view of the graph with the columns that depend on the window, the ledger's among them."""
     graph = Graph({name: table[:] for name, table in whole.tables.items()}, [*whole.texts], whole.notes)
     devices, hosts, servers = graph["devices"], graph["hosts"], graph["servers"]
@@ -28,21 +31,18 @@ def with_window(whole: Graph, window: Window) -> Graph:
     for owners in (devices, hosts, servers):
         owners.window = owners.focus_end - owners.focus_start
 
-    # `covered` unites intervals within a lane. A host shares the lane of its first device.
-    host_lane = len(devices) + np.arange(len(hosts), dtype=np.int32)
-    driven = np.flatnonzero(devices.host != MISSING)[::-1]
-    host_lane[devices.host[driven]] = driven
-    for events in graph.events.values():
-        if "device" in events.columns or "host" in events.columns:
-            _clip_traced(events, devices, hosts, host_lane)
-        else:
-            events.lane = len(devices) + len(hosts) + events.server
-            _clip(events, servers, events.server)
+    lay_out(graph)
     ledger.attribute(graph)
 
     notes = graph.notes
     graph.tables["run"] = Table(
         engine=np.array([ENGINES.index(notes.engine) if notes.engine else MISSING]),
+        version=_only(graph, [_release(graph.text(each)) for each in servers.version]),
+        gpu=_only(
+            graph,
+            [*filter(None, map(graph.text, devices.name))] or [*map(graph.text, graph["hardware"].name)],
+        ),
+        has_baseline=np.array([has_baseline]),
         window=np.array([_judged(graph).window.sum()]),
         records_gc=np.array([notes.records_gc]),
         gpus=np.array([notes.gpus or len(devices) or MISSING]),
@@ -50,6 +50,15 @@ def with_window(whole: Graph, window: Window) -> Graph:
         graph_capture_only=np.array([notes.graph_capture_only]),
     )
     return graph
+
+
+def _release(version: str | None) -> str | None:
+    """A build from source with no tags calls itself 0.1.dev or 0.0.0, which is older than nothing."""
+    return None if re.match(r"v?0\.(1\.dev|0\.0)", version or "") else version
+
+
+def _only(graph: Graph, texts: list[str | None]) -> Array:
+    return np.array([graph.texts.index(texts[0]) if len(set(texts)) == 1 and texts[0] else MISSING])
 
 
 def _judged(graph: Graph) -> Table:
@@ -85,22 +94,3 @@ def _follow_devices(hosts: Table, devices: Table) -> None:
     end = reduce_by(np.maximum, devices.host, devices.focus_end, len(hosts), EARLIEST)
     drives = hosts.has_gpu = start != LATEST
     hosts.focus_start[drives], hosts.focus_end[drives] = start[drives], end[drives]
-
-
-def _clip_traced(events: Table, devices: Table, hosts: Table, host_lane: Array) -> None:
-    device = events.columns.get("device", missing(len(events)))
-    owner, events.lane = device, device
-    if "host" in events.columns:
-        owner = np.where(device == MISSING, len(devices) + events.host, device)
-        events.lane = np.where(device == MISSING, follow(host_lane, events.host), device)
-    _clip(events, concat([each.only("focus_start", "focus_end", "last") for each in (devices, hosts)]), owner)
-
-
-def _clip(events: Table, owners: Table, owner: Array) -> None:
-    start, end = owners.focus_start[owner], owners.focus_end[owner]
-    events.focus_start, events.focus_end = np.clip(events.start, start, end), np.clip(events.end, start, end)
-
-    # An instant on the closing edge would fall out of the whole trace, were that edge open too.
-    last = owners.last[owner]
-    instant_inside = (events.duration == 0) & (start <= events.start) & (events.start < end + (end == last))
-    events.in_focus = (events.focus_end > events.focus_start) | instant_inside

@@ -1,5 +1,8 @@
 """The graph as SQL tables. DuckDB scans the columns where they lie, through Arrow."""
 
+import threading
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import duckdb
@@ -10,6 +13,9 @@ from horus_rules.graph.members import TEXT_UNITS
 from horus_rules.graph.model import Graph
 from horus_rules.graph.schema import NODES, id_columns
 from horus_rules.graph.table import MISSING
+from horus_rules.units import SECOND
+
+BASELINE_PREFIX = "baseline_"
 
 # No extension is fetched, no file is opened, and no Python variable is taken for a table.
 _SEALED: dict[str, Any] = {
@@ -19,35 +25,90 @@ _SEALED: dict[str, Any] = {
     "temp_directory": "",
     "enable_external_access": False,
 }
-_FOCUS_COLUMNS = ("in_focus", "focus_start", "focus_end", "lane")
+_FOCUS_COLUMNS = ("in_focus", "focus_start", "focus_end", "lane", "owner")
 
 
 class Store:
-    def __init__(self, graph: Graph) -> None:
-        self._connection = duckdb.connect(config=_SEALED)
+    def __init__(self, graph: Graph, baseline: Graph | None = None, memory: int | None = None) -> None:
+        self._connection = duckdb.connect(config=_SEALED | ({"memory_limit": f"{memory}B"} if memory else {}))
         self._connection.execute("SET enable_progress_bar = false")
+        self._graph, self._baseline = graph, baseline
+        self.has_baseline = baseline is not None
+        self._registered: set[str] = set()
         self._materialised: set[str] = set()
-        texts = pa.array(graph.texts, pa.large_string())
-        self._connection.register("texts", pa.table({"id": np.arange(len(texts)), "value": texts}))
-        for table in NODES:
-            self._connection.register(table, _to_arrow(graph, table))
+        self._overrun: int | None = None
 
-    def materialise(self, name: str, select: str) -> None:
-        """Keeps a query's result as a table. Equal names stand for equal queries, which run once."""
-        if name not in self._materialised:
-            self._connection.execute(f"CREATE TEMP TABLE {name} AS {select}")
-            self._materialised.add(name)
+    def prepare(self, tables: Iterable[str], relations: Mapping[str, str]) -> None:
+        """Keeps each query's result as a table. Equal names stand for equal queries, which run once."""
+        for name in set(tables) - self._registered:
+            graph = self._baseline if self._baseline and name.startswith(BASELINE_PREFIX) else self._graph
+            self._connection.register(name, _to_arrow(graph, name.removeprefix(BASELINE_PREFIX)))
+            self._registered.add(name)
+        for name, select in relations.items():
+            if name not in self._materialised:
+                self.rows(f"CREATE TEMP TABLE {name} AS {select}")
+                self._materialised.add(name)
+
+    def forget(self, keeping: Container[str]) -> bool:
+        """Frees the kept results, and says whether there were any."""
+        dropped = {name for name in self._materialised if name not in keeping}
+        for name in dropped:
+            self._connection.execute(f"DROP TABLE {name}")
+        self._materialised -= dropped
+        return bool(dropped)
 
     def rows(self, select: str) -> list[tuple[Any, ...]]:
-        return self._connection.execute(select).fetchall()
+        with self._in_time():
+            return self._connection.execute(select).fetchall()
+
+    def table(self, select: str) -> pa.Table:
+        with self._in_time():
+            return self._connection.sql(select).to_arrow_table()
+
+    @contextmanager
+    def time_limit(self, nanoseconds: int) -> Iterator[None]:
+        """Once it has passed, every statement raises `TimeoutError`."""
+        done = threading.Event()
+
+        def watch() -> None:
+            patience = min(nanoseconds / SECOND, threading.TIMEOUT_MAX)
+            while not done.wait(patience):
+                self._overrun, patience = nanoseconds, 0.05  # again, for a statement that had not begun
+                self._connection.interrupt()
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            done.set()
+            watcher.join()
+            self._overrun = None
+
+    @contextmanager
+    def _in_time(self) -> Iterator[None]:
+        try:
+            if self._overrun is None:
+                yield
+                return
+        except (duckdb.Error, OSError):  # Arrow reports an interrupt as an OSError
+            if self._overrun is None:
+                raise
+        raise TimeoutError(self._overrun)
 
 
 def _to_arrow(graph: Graph, name: str) -> pa.Table:
-    node, table = NODES[name], graph[name]
-    nullable = {f.name for f in node.fields if f.optional or f.unit in (*TEXT_UNITS, "choice")} | {
-        *id_columns(name)
-    }
+    if name == "texts":
+        return pa.table(
+            {"id": np.arange(len(graph.texts)), "value": pa.array(graph.texts, pa.large_string())}
+        )
+    table = graph[name]
     columns = {"id": pa.array(np.arange(len(table), dtype=np.int32))}
+    if name not in NODES:
+        return pa.table(columns | table.columns)
+    node = NODES[name]
+    nullable = {f.name for f in node.fields if f.optional or f.unit in (*TEXT_UNITS, "choice")}
+    nullable.update(id_columns(name))
     for column in [*(f.name for f in node.fields), *id_columns(name), *(_FOCUS_COLUMNS * node.is_event)]:
         values = table.columns[column]
         if values.dtype == float:

@@ -1,22 +1,18 @@
-"""The SQL of each aggregate function."""
+"""The SQL of each aggregate function. Rows have the column `value`, or those that the function asked for."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-
-from horus_rules.lang import ir
-from horus_rules.lang.types import Entity
 
 
 @dataclass(frozen=True)
 class Aggregation:
     result: str  # one value from a group's rows
     over_nothing: int | bool | None = None
-    columns: tuple[str, ...] = ("value",)  # the element itself, or columns of the node that it is
     prepare: Callable[[str, list[str]], str] = lambda rows, keys: rows
 
-    def select(self, rows: str, keys: list[str]) -> str:
+    def select(self, rows: str, keys: list[str], option: float | None) -> str:
         grouping = f" GROUP BY {', '.join(keys)}" if keys else ""
-        columns = ", ".join([*keys, f"{self.result} AS value"])
+        columns = ", ".join([*keys, f"{self.result.format(option)} AS value"])
         return f"SELECT {columns} FROM ({self.prepare(rows, keys)}){grouping}"
 
 
@@ -30,34 +26,20 @@ def _with_frequency(rows: str, keys: list[str]) -> str:
     return f"SELECT *, count(*) AS frequency FROM ({rows}) GROUP BY ALL"
 
 
-_AGGREGATIONS = {
-    "count": Aggregation("count(*)", 0, columns=("present",)),
+AGGREGATIONS = {
+    "count": Aggregation("count(*)", 0),
     "sum": Aggregation("sum(value)", 0),
-    "mean": Aggregation("avg(value)"),
+    "mean": Aggregation("avg(value::DOUBLE)"),
     "median": Aggregation("median(value::DOUBLE)"),
+    "percentile": Aggregation("quantile_cont(value::DOUBLE, {!r}::DOUBLE)"),
+    "stdev": Aggregation("stddev_samp(value::DOUBLE)"),
     "min": Aggregation("min(value)"),
     "max": Aggregation("max(value)"),
     "any": Aggregation("bool_or(value)", False),
     "all": Aggregation("bool_and(value)", True),
+    "only": Aggregation("any_value(value)"),
     # Ties go to the smallest, so that a report is the same on every run.
-    "longest": Aggregation("first(value ORDER BY duration DESC, value)", columns=("value", "duration")),
     "commonest": Aggregation("first(value ORDER BY frequency DESC, value)", prepare=_with_frequency),
-    "covered": Aggregation(
-        "sum(greatest(focus_end - greatest(focus_start, reach), 0))",
-        0,
-        columns=("lane", "focus_start", "focus_end"),
-        prepare=_with_reach,
-    ),
+    "covered": Aggregation("sum(greatest(focus_end - greatest(focus_start, reach), 0))", 0, _with_reach),
+    "covered_apart": Aggregation("sum(focus_end - focus_start)", 0),
 }
-_COVERED_WITHOUT_OVERLAP = Aggregation(
-    "sum(focus_end - focus_start)", 0, columns=("focus_start", "focus_end")
-)
-
-
-def aggregation(aggregate: ir.Aggregate) -> Aggregation:
-    match aggregate:
-        # Gaps never overlap, so their union needs no sort.
-        case ir.Aggregate("covered", ir.Collection((branch,))) if branch.element.type == Entity("gaps"):
-            if ir.has_no_repeats(branch):
-                return _COVERED_WITHOUT_OVERLAP
-    return _AGGREGATIONS[aggregate.function]

@@ -1,6 +1,7 @@
 """Reads the clauses between a pair of braces."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
+from collections.abc import Collection as Names
 from typing import TypeVar
 
 from lark import Token
@@ -10,25 +11,35 @@ from horus_rules.graph.schema import NODES
 from horus_rules.lang import ir
 from horus_rules.lang.checker import check
 from horus_rules.lang.declarations import Message, Sentence
-from horus_rules.lang.ir import Branch, Collection, Value
+from horus_rules.lang.ir import Branch, Collection, Record, Scalar, Value
 from horus_rules.lang.operators import Mistake, condition, element_type
-from horus_rules.lang.parser import split_message, subtrees, tokens, unquote
+from horus_rules.lang.parser import parse_file, split_message, subtrees, tokens, unquote
 from horus_rules.lang.scope import Scope
-from horus_rules.lang.source import Syntax
+from horus_rules.lang.source import Place, RuleError, Syntax, assembled, every
 from horus_rules.lang.types import Entity
 
 T = TypeVar("T")
 
 WHOLE_RUN = Branch(ir.RUN)
+SUBJECTS = ("devices", "hosts", "servers")
 _KEYWORDS = {"subject": "for", "meaning": "definition", "otherwise": "else", "show": "evidence"}
 
 
 class Block:
     def __init__(self, syntax: Syntax, scope: Scope) -> None:
-        self.name, self.scope, self._syntax = tokens(syntax)[0], scope, syntax
+        self.name, self.scope, self.syntax = tokens(syntax)[0], scope, syntax
+        self.place = scope.source.place(self.name)
+
+    @property
+    def skipped(self) -> list[Place]:
+        """Its clauses that could not be parsed."""
+        whole = self.scope.source.place(self.syntax)
+        return [
+            each for each in parse_file(self.scope.source).skipped if whole.start < each.start < whole.end
+        ]
 
     def all(self, *kinds: str) -> list[Syntax]:
-        return [clause for clause in subtrees(self._syntax) if clause.data in kinds]
+        return [clause for clause in subtrees(self.syntax) if clause.data in kinds]
 
     def optional(self, kind: str) -> Syntax | None:
         clauses = self.all(kind)
@@ -41,63 +52,80 @@ class Block:
     def one(self, kind: str) -> Syntax:
         if clause := self.optional(kind):
             return clause
-        raise self.scope.source.error(
-            self.name, f"`{self.name}` has no `{_KEYWORDS.get(kind, kind)}`; add one"
-        )
+        raise self.incomplete(f"has no `{_KEYWORDS.get(kind, kind)}`; add one")
+
+    def incomplete(self, message: str) -> RuleError:
+        return RuleError() if self.skipped else self.place.error(f"`{self.name}` {message}")
 
     def expression(self, kind: str, expect: Callable[[Value], T]) -> T | None:
         clause = self.optional(kind)
         return check(subtrees(clause)[0], self.scope, expect) if clause else None
 
-    def word(self, token: Token, noun: str, choices: Sequence[str]) -> str:
+    def word(self, token: Token, noun: str, choices: Names[str]) -> str:
         if token not in choices:
             raise self.scope.source.error(token, f"`{token}` is not {noun}{did_you_mean(token, choices)}")
         return str(token)
 
-    def needs(self, kinds: list[str]) -> frozenset[str]:
+    def choice(self, kind: str, noun: str, choices: Names[str]) -> str | None:
+        return self.word(tokens(clause)[0], noun, choices) if (clause := self.optional(kind)) else None
+
+    def needs(self, kinds: Names[str]) -> frozenset[str]:
         named = (token for clause in self.all("needs") for token in tokens(clause))
-        return frozenset(self.word(token, "a kind of evidence", kinds) for token in named)
+        return frozenset(every(lambda token: self.word(token, "a kind of evidence", kinds), named))
+
+    def optional_text(self, kind: str) -> str | None:
+        return plain_text(subtrees(clause)[0]) if (clause := self.optional(kind)) else None
 
     def text(self, kind: str) -> str:
-        return " ".join(unquote(string).strip() for string in tokens(subtrees(self.one(kind))[0]))
+        return plain_text(subtrees(self.one(kind))[0])
 
     def message(self, clause: Syntax) -> Message:
         """Adjacent strings are joined by a space."""
-        parts: list[str | Value] = []
-        for string in tokens(subtrees(clause)[0]):
-            pieces = [" " if parts else "", *split_message(self.scope.source, string)]
-            parts += (
-                piece if isinstance(piece, str) else check(piece, self.scope, printable) for piece in pieces
-            )
-        return tuple(part for part in parts if part != "")
+
+        def part(piece: str | Syntax) -> str | Value:
+            return piece if isinstance(piece, str) else check(piece, self.scope, printable)
+
+        strings = every(
+            lambda string: every(part, split_message(self.scope.source, string)), tokens(subtrees(clause)[0])
+        )
+        return tuple(each for parts in strings for each in (" ", *parts) if each != "")[1:]
 
     def optional_message(self, kind: str) -> Message | None:
         return self.message(clause) if (clause := self.optional(kind)) else None
 
+    def guard(self, written: Iterable[Syntax]) -> Scalar | None:
+        return next((check(each, self.scope, condition) for each in written), None)
+
     def sentences(self, kind: str) -> tuple[Sentence, ...]:
-        return tuple(
-            Sentence(
-                self.message(clause),
-                next((check(g, self.scope, condition) for g in subtrees(clause)[1:]), None),
-            )
-            for clause in self.all(kind)
+        return every(
+            lambda clause: assembled(
+                Sentence, message=lambda: self.message(clause), guard=lambda: self.guard(subtrees(clause)[1:])
+            ),
+            self.all(kind),
         )
 
-    def subject(self, clause: Syntax | None) -> tuple[Branch, Scope]:
-        """The rows of `for d in devices if ...`, and the scope in which `d` is one of them."""
+    def enter(self, clause: Syntax | None) -> Branch:
+        """The rows of `for d in devices if ...`. From here on `d` is one of them."""
         if not clause:
-            return WHOLE_RUN, self.scope
+            return WHOLE_RUN
         variable, table = tokens(clause)
-        if table not in ("devices", "hosts", "servers"):
+        if table not in SUBJECTS:
+            self.scope = self.scope.bind(variable, None)
             hint = f"; loop over `d.{table}` inside a `let`" if table in NODES else ""
             raise self.scope.source.error(table, f"a rule runs over `devices`, `hosts` or `servers`{hint}")
-        (rows,) = Collection.of(ir.Scan(str(table)), Entity(str(table))).branches
-        scope = self.scope.bind({str(variable): rows.element})
-        guards = tuple(check(guard, scope, condition) for guard in subtrees(clause))
-        return Branch(rows.element, rows.generators, guards), scope
+        (rows,) = Collection.of(ir.Scan(str(table))).branches
+        self.scope = self.scope.bind(variable, rows.element)
+        return rows.giving(rows.element, *filter(None, [self.guard(subtrees(clause))]))
+
+
+def plain_text(strings: Syntax) -> str:
+    return " ".join(unquote(string).strip() for string in tokens(strings))
 
 
 def printable(value: Value) -> Value:
+    one = value.branches[0].element if isinstance(value, Collection) else value
+    if isinstance(one, Record):
+        raise Mistake(f"{one.type} cannot be printed; use one of {', '.join(one.fields)}")
     kind = element_type(value) if isinstance(value, Collection) else value.type
     if isinstance(kind, Entity):
         example = "`count(...)`" if isinstance(value, Collection) else f"its `.{NODES[kind.table].label}`"

@@ -1,19 +1,21 @@
 """Checks an expression's names, types and units, and gives it in the form that compiles."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import pairwise
 from typing import TypeVar
 
 from lark import Token
 
 from horus_rules.errors import did_you_mean
-from horus_rules.graph.members import Field, Many, One
 from horus_rules.graph.schema import NODES
 from horus_rules.lang import ir
-from horus_rules.lang.functions import FUNCTIONS
-from horus_rules.lang.ir import Branch, Collection, Const, Op, Scalar, Value
+from horus_rules.lang.annotations import conforming, stand_in
+from horus_rules.lang.functions import FUNCTIONS, OTHER_NAMES
+from horus_rules.lang.ir import Branch, Collection, Const, Op, Record, Value
+from horus_rules.lang.literals import WORDS, quantity_literal, string_literal
+from horus_rules.lang.members import member, transitive
 from horus_rules.lang.operators import (
     Mistake,
     arithmetic,
@@ -21,34 +23,47 @@ from horus_rules.lang.operators import (
     compare,
     condition,
     contains,
+    element,
     scalar,
     unify,
 )
-from horus_rules.lang.parser import subtrees, tokens, unquote
-from horus_rules.lang.scope import Binding, Deferred, Definition, Scope
-from horus_rules.lang.source import Syntax
-from horus_rules.lang.types import BOOL, DURATION, NUMBER, SHARE, SIZE, TEXT, Entity, Quantity, Text, type_of
-from horus_rules.units import BYTES, NANOSECONDS, split_quantity
+from horus_rules.lang.parser import subtrees, tokens
+from horus_rules.lang.scope import Deferred, Definition, Named, Scope, Seen
+from horus_rules.lang.source import Errors, RuleError, Syntax, every
+from horus_rules.lang.traversal import exceeds, fresh
+from horus_rules.lang.types import BOOL, NUMBER
 
 T = TypeVar("T")
 
-CONFIDENCE = Text(("high", "medium", "low"))
-_CONSTANTS: dict[str, Scalar] = {
-    **{word: Const(word.lower() == "true", BOOL) for word in ("true", "false", "True", "False")},
-    **{word: Const(word, CONFIDENCE) for word in CONFIDENCE.choices},
-    "run": ir.RUN,
-}
 _ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
-_MOST_PARTS, _MOST_DEPTH = 10_000, 60
+_TOO_LARGE = "the expression is too large, with its lets and definitions written out; split the rule"
+_MOST_STEPS, _MOST_NESTING = 10_000, 60  # of the text
+_MOST_PARTS, _MOST_DEPTH = 50_000, 100  # of the result
 
 
 def check(syntax: Syntax, scope: Scope, expect: Callable[[Value], T]) -> T:
     """`expect` narrows the value, or raises `Mistake`."""
-    return _Checker().check(syntax, scope, expect)
+    try:
+        return _Checker().check(syntax, scope, lambda value: expect(_small(value)))
+    except RecursionError:  # a long chain of definitions
+        raise scope.source.error(syntax, _TOO_LARGE) from None
 
 
 def anything(value: Value) -> Value:
     return value
+
+
+def resolve(binding: Deferred | Definition) -> Value:
+    """Checks a metric, parameter or definition, once."""
+    if binding.outcome is None:
+        binding.outcome = binding.place.error(f"`{binding.place.text}` is defined in terms of itself")
+        try:
+            binding.outcome = binding.work_out() if isinstance(binding, Deferred) else _on_stand_ins(binding)
+        except RuleError as error:
+            binding.outcome = error
+    if isinstance(binding.outcome, RuleError):
+        raise RuleError(*binding.outcome.problems)
+    return binding.outcome
 
 
 @contextmanager
@@ -59,184 +74,188 @@ def blaming(at: Syntax | Token, scope: Scope) -> Iterator[None]:
         raise scope.source.error(at, str(mistake)) from None
 
 
+def _on_stand_ins(definition: Definition) -> Value:
+    scope, result = definition.scope, definition.result
+    for name, annotation in definition.parameters.items():
+        scope = scope.bind(name, stand_in(annotation))
+    what = f"the result of `{definition.place.text}`"
+    return check(definition.body, scope, lambda value: conforming(value, result, what) if result else value)
+
+
+def _small(value: Value) -> Value:
+    if exceeds(value, _MOST_PARTS, _MOST_DEPTH):
+        raise Mistake(_TOO_LARGE)
+    return value
+
+
 class _Checker:
     def __init__(self) -> None:
-        self._parts = self._depth = 0
-        self._expanding: list[Deferred | Definition] = []
+        self._steps = self._nesting = 0
 
-    def check(self, syntax: Syntax, scope: Scope, expect: Callable[[Value], T]) -> T:
-        self._parts, self._depth = self._parts + 1, self._depth + 1
+    def check(self, syntax: Syntax, scope: Scope, expect: Callable[[Value], T], keyed: bool = False) -> T:
+        if self._steps > _MOST_STEPS:
+            raise RuleError
+        self._steps, self._nesting, value = self._steps + 1, self._nesting + 1, None
         try:
-            if self._parts > _MOST_PARTS or self._depth > _MOST_DEPTH:
-                raise Mistake("the expression is too large, with its lets and definitions written out")
-            return expect(self._value(syntax, scope))
+            if self._steps > _MOST_STEPS or self._nesting > _MOST_NESTING:
+                self._steps = _MOST_STEPS + 1
+                raise Mistake(_TOO_LARGE)
+            if not keyed and syntax.data == "comprehension" and subtrees(syntax)[-1].data == "key":
+                takers = ", ".join(name for name, function in FUNCTIONS.items() if function.keyed)
+                raise scope.source.error(subtrees(syntax)[-1], f"`by` belongs directly inside {takers}")
+            return expect(value := self._value(syntax, scope))
         except Mistake as mistake:
             raise scope.source.error(syntax, str(mistake)) from None
         finally:
-            self._depth -= 1
+            self._nesting -= 1
+            if scope.seen is not None:
+                scope.seen.append(Seen(syntax, scope, value))
 
     def _value(self, syntax: Syntax, scope: Scope) -> Value:
         parts, words = subtrees(syntax), tokens(syntax)
 
-        def part(index: int, expect: Callable[[Value], T]) -> T:
-            return self.check(parts[index], scope, expect)
+        def each(expect: Callable[[Value], T], among: list[Syntax] = parts) -> tuple[T, ...]:
+            return every(lambda part: self.check(part, scope, expect), among)
 
         match syntax.data:
             case "quantity":
-                return _literal(words[0])
+                return quantity_literal(words[0])
             case "string":
-                if re.search("[\0\ud800-\udfff]", words[0]):
-                    raise Mistake("a string must be valid UTF-8, with no NUL character")
-                return Const(unquote(words[0]), TEXT)
+                return string_literal(words[0])
             case "none":
                 return ir.MISSING
             case "name":
-                return self._name(words[0], scope)
+                return _name(words[0], scope)
             case "attribute":
-                base = part(0, anything)
+                (base,) = each(anything)
                 with blaming(words[0], scope):
-                    return _member(base, words[0])
+                    return member(base, words[0])
             case "call":
                 return self._call(words[0], parts, scope)
             case "listing":
-                items = [part(index, scalar) for index in range(len(parts))]
-                return Collection(tuple(map(Branch, items or [ir.MISSING])))
+                return Collection(tuple(map(Branch, each(element) or [ir.MISSING])))
+            case "record":
+                names = [str(tokens(part)[0]) for part in parts]
+                if len(set(names)) < len(names):
+                    raise Mistake("two fields have one name; rename one of them")
+                return Record(tuple(zip(names, each(anything, [subtrees(p)[0] for p in parts]), strict=True)))
             case "comprehension":
-                return Collection(tuple(self._branches(parts[0], parts[1:], scope, Branch(ir.MISSING))))
+                return Collection(self._branches(parts[0], parts[1:], scope, Branch(ir.MISSING)))
             case "conditional":
-                chosen, test, other = part(0, scalar), part(1, condition), part(2, scalar)
+                chosen, test, other = each(scalar)
+                with blaming(parts[1], scope):
+                    test = condition(test)
                 return Op("if", (test, chosen, other), unify("mix", chosen, other))
             case "or_" | "and_" | "not_":
-                return Op(
-                    syntax.data[:-1], tuple(part(index, condition) for index in range(len(parts))), BOOL
-                )
+                return Op(syntax.data[:-1], each(condition), BOOL)
             case "compare":
-                sides = pairwise(part(index, scalar) for index in range(0, len(parts), 2))
-                symbols = (tokens(comparator)[0] for comparator in parts[1::2])
-                return Op(
-                    "and", tuple(compare(str(s), *pair) for s, pair in zip(symbols, sides, strict=True)), BOOL
-                )
-            case "in_":
-                return contains(part(0, scalar), part(1, anything))
-            case "not_in":
-                item, container = part(0, scalar), part(1, anything)
-                known = [
-                    Op("known", (side,), BOOL)
-                    for side in (item, container)
-                    if not isinstance(side, Collection)
-                ]
-                return Op("and", (*known, Op("not", (contains(item, container),), BOOL)), BOOL)
+                symbols = (str(tokens(comparator)[0]) for comparator in parts[1::2])
+                sides = pairwise(each(scalar, parts[::2]))
+                return ir.all_of(*(compare(s, *pair) for s, pair in zip(symbols, sides, strict=True)))
+            case "in_" | "not_in":
+                item, container = each(anything)
+                found = contains(scalar(item), container)
+                known = (ir.known(side) for side in (item, container) if not isinstance(side, Collection))
+                return found if syntax.data == "in_" else ir.all_of(*known, ir.negation(found))
             case "is_known":
-                return Op("known", (part(0, scalar),), BOOL)
+                return ir.known(*each(element))
             case "is_missing":
-                return Op("not", (Op("known", (part(0, scalar),), BOOL),), BOOL)
+                return ir.negation(ir.known(*each(element)))
             case "negate":
-                return arithmetic("-", Const(0, NUMBER), part(0, scalar))
-        return arithmetic(_ARITHMETIC[syntax.data], part(0, anything), part(1, anything))
-
-    def _name(self, name: str, scope: Scope) -> Value:
-        match scope.names.get(name, _CONSTANTS.get(name)):
-            case Deferred() as deferred:
-                return self._expand(name, deferred, deferred.scope)
-            case Definition():
-                raise Mistake(f"`{name}` is a function; call it with its arguments")
-            case None if name in NODES:
-                return Collection.of(ir.Scan(name), Entity(name))
-            case None:
-                known = {*scope.names, *NODES, *_CONSTANTS}
-                hint = f"; write `{FUNCTIONS[name].usage}`" if name in FUNCTIONS else _closest(name, known)
-                raise Mistake(f"`{name}` is not defined{hint}")
-            case value:
-                return value
+                return arithmetic("-", Const(0, NUMBER), *each(scalar))
+        return arithmetic(_ARITHMETIC[syntax.data], *each(anything))
 
     def _call(self, name: Token, arguments: list[Syntax], scope: Scope) -> Value:
-        definition = scope.names.get(name)
-        if isinstance(definition, Definition):
-            if len(arguments) != len(definition.parameters):
-                raise Mistake(f"write `{name}({', '.join(definition.parameters)})`")
-            given: dict[str, Binding] = {}
-            for (parameter, kind), argument in zip(definition.parameters.items(), arguments, strict=True):
-                given[parameter] = value = self.check(argument, scope, scalar)
-                with blaming(argument, scope):
-                    try:
-                        unify("mix", ir.Var(kind), value)
-                    except Mistake:
-                        raise Mistake(
-                            f"`{parameter}` of `{name}` is {kind}, but this is {value.type}"
-                        ) from None
-                self._parts += sum(1 for _ in ir.walk(value))
-            return self._expand(name, definition, definition.scope.bind(given))
+        binding = scope.names.get(name)
+        if isinstance(binding, Definition):
+            return self._expand(binding, arguments, scope)
+        if isinstance(binding, Named) and binding.value is None:
+            raise RuleError
         if name not in FUNCTIONS:
             defined = [each for each, binding in scope.names.items() if isinstance(binding, Definition)]
-            hint = "; write `count`" if name == "len" else did_you_mean(name, [*FUNCTIONS, *defined])
+            hint = did_you_mean(OTHER_NAMES.get(name, name), [*FUNCTIONS, *defined])
             raise scope.source.error(name, f"there is no function `{name}`{hint}")
         function = FUNCTIONS[name]
-        if len(arguments) not in function.arity:
+        if len(arguments) not in function.arity or (
+            name == "transitive" and arguments[0].data != "attribute"
+        ):
             raise Mistake(f"write `{function.usage}`")
-        return function.apply(*(self.check(argument, scope, anything) for argument in arguments))
+        if name == "transitive":  # it takes the edge itself, and not where that leads
+            return transitive(self.check(subtrees(arguments[0])[0], scope, anything), tokens(arguments[0])[0])
+        values = every(lambda argument: self.check(argument, scope, anything, function.keyed), arguments)
+        result = function.apply(*values)
+        return _small(result) if function.keyed else result  # these copy their argument
 
-    def _expand(self, name: str, named: Deferred | Definition, scope: Scope) -> Value:
-        if named in self._expanding:
-            raise Mistake(f"`{name}` is defined in terms of itself")
-        self._expanding.append(named)
-        value = self.check(named.body, scope, anything)
-        self._expanding.pop()
-        return value
+    def _expand(self, definition: Definition, arguments: list[Syntax], scope: Scope) -> Value:
+        name, parameters = definition.place.text, definition.parameters
+        if len(arguments) != len(parameters):
+            raise Mistake(f"write `{name}({', '.join(parameters)})`")
+
+        def given(pair: tuple[Token, Syntax]) -> Value:
+            wanted, what = parameters[pair[0]], f"`{pair[0]}` of `{name}`"
+            return self.check(pair[1], scope, lambda value: _small(conforming(value, wanted, what)))
+
+        values = every(given, zip(parameters, arguments, strict=True))
+        resolve(definition)
+        inner = replace(definition.scope, seen=None)
+        for parameter, value in zip(parameters, values, strict=True):
+            inner = inner.bind(parameter, value)
+        try:
+            return self.check(definition.body, inner, anything)
+        except RuleError as error:
+            if not error.problems:
+                raise
+            # The body is sound, so these arguments are at fault.
+            raise Mistake(error.problems[0].message) from None
 
     def _branches(
-        self, element: Syntax, clauses: list[Syntax], scope: Scope, outer: Branch
-    ) -> Iterator[Branch]:
+        self, item: Syntax, clauses: list[Syntax], scope: Scope, outer: Branch
+    ) -> tuple[Branch, ...]:
         """Flattens a comprehension: looping over another takes on that one's generators and conditions."""
-        if not clauses:
-            yield Branch(self.check(element, scope, scalar), outer.generators, outer.conditions)
-            return
+        if not clauses or clauses[0].data == "key":
+            found, *key = every(lambda part: self.check(part, scope, element), [item, *map(_body, clauses)])
+            return (replace(outer, element=found, key=key[0] if key else None),)
         clause, *rest = clauses
+        errors, branches = Errors(), tuple[Branch, ...]()
         if clause.data == "condition":
-            test = self.check(subtrees(clause)[0], scope, condition)
-            yield from self._branches(
-                element, rest, scope, Branch(ir.MISSING, outer.generators, (*outer.conditions, test))
-            )
-            return
-        for inner in self.check(subtrees(clause)[0], scope, collection).branches:
-            joined = Branch(ir.MISSING, outer.generators + inner.generators, outer.conditions + inner.kept_if)
-            yield from self._branches(
-                element, rest, scope.bind({str(tokens(clause)[0]): inner.element}), joined
-            )
+            with errors.caught():
+                test = self.check(_body(clause), scope, condition)
+                outer = replace(outer, conditions=(*outer.conditions, test))
+            with errors.caught():
+                branches = self._branches(item, rest, scope, outer)
+            errors.raise_any()
+            return branches
+        for inner in self.check(_body(clause), scope, collection).branches:
+            joined = ir.within(outer, inner.giving(ir.MISSING))
+            branches += self._branches(item, rest, scope.bind(tokens(clause)[0], inner.element), joined)
+        return branches
 
 
-def _closest(name: str, known: set[str]) -> str:
-    hint = did_you_mean(name, known)
-    return hint if hint.endswith("?") else f"; the collections are {', '.join(sorted(set(NODES) - {'run'}))}"
+def _body(clause: Syntax) -> Syntax:
+    return subtrees(clause)[0]
 
 
-def _literal(text: str) -> Const:
-    parsed = split_quantity(text)
-    assert parsed
-    amount, unit = parsed
-    scales: dict[str, tuple[float, Quantity]] = {"": (1, NUMBER), "%": (1, SHARE)}
-    scales |= {name: (size, DURATION) for name, size in NANOSECONDS.items()}
-    scales |= {name: (size, SIZE) for name, size in BYTES.items()}
-    if unit not in scales:
-        raise Mistake(f"`{unit}` is not a unit{did_you_mean(unit, filter(None, scales))}")
-    scale, kind = scales[unit]
-    value = amount / 100 if unit == "%" else amount * int(scale)
-    if value >= 2**63:
-        raise Mistake("the number is too large")
-    return Const(int(value) if value == int(value) and unit != "%" else float(value), kind)
+def _name(name: str, scope: Scope) -> Value:
+    match scope.names.get(name):
+        case Definition(parameters=parameters):
+            raise Mistake(f"`{name}` is a function; write `{name}({', '.join(parameters)})`")
+        case Deferred() as deferred:
+            value: Value | None = resolve(deferred)
+        case Named(value=value):
+            pass
+        case None:
+            value = _built_in(name, scope)
+    if value is None:
+        raise RuleError
+    return fresh(value) if isinstance(value, Collection) else value
 
 
-def _member(base: Value, name: str) -> Value:
-    if isinstance(base, Collection):
-        raise Mistake(f"a collection has no `{name}`; write `[x.{name} for x in ...]`")
-    if not isinstance(base.type, Entity):
-        raise Mistake(f"{base.type} has no `{name}`")
-    node = NODES[base.type.table]
-    match node.members.get(name):
-        case Field() as field:
-            return ir.Get(base, field.name, type_of(field))
-        case One(column, target):
-            return ir.Get(base, column, Entity(target))
-        case Many() as edge:
-            (rows,) = Collection.of(ir.Follow(base, edge), Entity(edge.target)).branches
-            return Collection((rows.giving(scalar(_member(rows.element, edge.then))) if edge.then else rows,))
-    raise Mistake(f"`{node.name}` has no `{name}`{did_you_mean(name, node.members)}")
+def _built_in(name: str, scope: Scope) -> Value:
+    if name in WORDS or name == "run":
+        return WORDS.get(name, ir.RUN)
+    if name in NODES:
+        return Collection.of(ir.Scan(name))
+    hint = f"; write `{FUNCTIONS[name].usage}`" if name in FUNCTIONS else None
+    close = did_you_mean(name, {*scope.names, *NODES, *WORDS})
+    listed = f"; the collections are {', '.join(sorted(set(NODES) - {'run'}))}"
+    raise Mistake(f"`{name}` is not defined{hint or (close if close.endswith('?') else listed)}")

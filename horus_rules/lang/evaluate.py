@@ -1,17 +1,28 @@
 """Runs compiled expressions on a store."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from horus_rules.errors import HorusError
+from horus_rules.graph.schema import NODES
 from horus_rules.graph.store import Store
-from horus_rules.lang.ir import Branch, Collection, Const, Op, Scalar, has_no_repeats
+from horus_rules.lang.derivations import LONGEST_RANGE
+from horus_rules.lang.functions.intervals import column
+from horus_rules.lang.ir import Branch, Collection, Const, Element, Get, Op, Record, Scalar, has_no_repeats
+from horus_rules.lang.operators import scalar
 from horus_rules.lang.sql import Plan, Select
-from horus_rules.lang.types import BOOL, COUNT, DURATION, SIZE, Type
+from horus_rules.lang.types import BOOL, COUNT, DURATION, SIZE, Entity, Type, type_of
+from horus_rules.units import format_duration
+
+T = TypeVar("T")
+
+_WHOLE = (DURATION, SIZE, COUNT)
 
 
 class EvaluationError(HorusError):
@@ -20,64 +31,116 @@ class EvaluationError(HorusError):
 
 class Evaluator:
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self.store = store
 
     def rows(self, branch: Branch, columns: Sequence[Scalar]) -> list[tuple[Any, ...]]:
         """The columns' values on each of the branch's rows, in the order of its generators."""
-        plan = Plan()
-        select = Select(plan)
-        select.enter(branch)
-        order = ", ".join(select.value(generator.var) for generator in branch.generators)
-        sql = select.sql([select.value(column) for column in columns] or ["1"])
-        found = self._run(plan, f"{sql} ORDER BY {order}" if order else sql)
+        found = self._run(*self._compile(branch, columns), self.store.rows)
         return [tuple(_plain(value, c.type) for value, c in zip(row, columns, strict=False)) for row in found]
 
-    def elements(self, collection: Collection, subject: Branch) -> list[Any]:
-        return [row[0] for b in collection.branches for row in self.rows(within(subject, b), [b.element])]
+    def table(self, collection: Collection) -> pa.Table:
+        """Its elements, with the columns that `columns_of` names."""
+        tables = []
+        for branch in collection.branches:
+            columns = columns_of(branch.element)
+            found = self._run(*self._compile(branch, list(columns.values())), self.store.table)
+            plain = (_plain_column(each, c.type) for each, c in zip(found, columns.values(), strict=False))
+            tables.append(pa.table(dict(zip(columns, plain, strict=True))))
+        return pa.concat_tables(
+            [table for table in tables if len(table)] or tables[:1], promote_options="permissive"
+        )
 
-    def totals(self, events: Branch, label: str, most: int) -> list[tuple[int, int, int]]:
-        """Groups events by a column, most time first: count, time in focus, and the longest one's id."""
-        plan = Plan()
+    def sql(self, collection: Collection) -> str:
+        """The statements that `table` runs."""
+        compiled = [self._compile(b, list(columns_of(b.element).values())) for b in collection.branches]
+        relations = {name: select for plan, _ in compiled for name, select in plan.relations.items()}
+        statements = [f"CREATE TEMP TABLE {name} AS {select}" for name, select in relations.items()]
+        return "".join(f"{statement};\n" for statement in (*statements, *(select for _, select in compiled)))
+
+    def totals(self, events: Branch, label: Scalar, most: int) -> list[tuple[Any, ...]]:
+        """By label, most time first: count, time in focus, and the longest one's id, start and length."""
+        event, plan = events.element, Plan(self.store.has_baseline)
         select = Select(plan)
         select.enter(events)
-        columns = ("id", "duration", "focus_start", "focus_end", label)
+        columns = {name: column(event, name) for name in ("start", "duration", "focus_start", "focus_end")}
+        columns |= {"label": label, "id": column(event, "owner") if isinstance(event, Record) else event}
         rows = select.sql(
-            [select.column(events.element, name) for name in columns], distinct=not has_no_repeats(events)
+            [f"{select.value(c)} AS {name}" for name, c in columns.items()], not has_no_repeats(events)
         )
-        longest = "arg_max(id, (duration::HUGEINT << 32) - id)"  # ties go to the first
-        figures = f"count(*), sum(focus_end - focus_start) AS time, {longest} AS longest"
-        return self._run(
-            plan,
-            f'SELECT {figures} FROM ({rows}) GROUP BY "{label}" ORDER BY time DESC, longest LIMIT {most}',
-        )
+        longest = "min((-duration, start, id)) AS longest"
+        figures = f"count(*) AS events, sum(focus_end - focus_start)::BIGINT AS time, {longest}"
+        sql = f"SELECT {figures} FROM ({rows}) GROUP BY label ORDER BY time DESC, longest LIMIT {most}"
+        found = self._run(plan, sql, self.store.rows)
+        return [
+            (count, time, row, round(start), round(-length)) for count, time, (length, start, row) in found
+        ]
 
-    def _run(self, plan: Plan, sql: str) -> list[tuple[Any, ...]]:
+    def _compile(self, branch: Branch, columns: Sequence[Scalar]) -> tuple[Plan, str]:
+        plan = Plan(self.store.has_baseline)
+        select = Select(plan)
+        select.enter(branch)
+        order = ", ".join(select.value(var) for generator in branch.generators for var in generator.vars)
+        sql = select.sql([f"{select.value(each)} AS v{n}" for n, each in enumerate(columns)] or ["1"])
+        return plan, f"{sql} ORDER BY {order}" if order else sql
+
+    def _run(self, plan: Plan, sql: str, fetch: Callable[[str], T]) -> T:
         try:
-            for name, relation in plan.relations.items():
-                self._store.materialise(name, relation)
-            return self._store.rows(sql)
+            self.store.prepare(plan.tables, plan.relations)
+            return fetch(sql)
         except duckdb.OutOfMemoryException:
-            raise EvaluationError("it ran out of memory; narrow its comprehensions, or the window") from None
+            if self.store.forget(keeping=plan.relations):  # other rules' results were in the way
+                return self._run(plan, sql, fetch)
+            cause = "it passed the memory limit; narrow its comprehensions, or the window"
+        except TimeoutError as error:
+            cause = f"it passed the time limit of {format_duration(error.args[0])}; narrow its comprehensions"
         except (duckdb.OutOfRangeException, duckdb.ConversionException):
-            raise EvaluationError("a number in it grew too large") from None
+            cause = "a number in it grew too large"
         except duckdb.InterruptException:
             raise KeyboardInterrupt from None
+        except duckdb.InvalidInputException:
+            cause = f"a range in it has over {LONGEST_RANGE:,} numbers, or a pattern in it is not valid"
+        except duckdb.Error as error:
+            raise EvaluationError("it met a fault in horus-rules; please report that") from error
+        raise EvaluationError(cause)
 
 
-def within(outer: Branch, inner: Branch) -> Branch:
-    return Branch(inner.element, outer.generators + inner.generators, outer.conditions + inner.conditions)
+def columns_of(element: Element) -> dict[str, Scalar]:
+    """A node's id and fields, a record's plain fields, or one `value`."""
+    if isinstance(element, Record):
+        return dict(_flattened(element))
+    if isinstance(element.type, Entity):
+        fields = NODES[element.type.table].fields
+        return {"id": element} | {field.name: Get(element, field.name, type_of(field)) for field in fields}
+    return {"value": element}
 
 
 def only(subject: Branch, row_id: int) -> Branch:
     """The one row of a rule's subject that has this id."""
-    test = Op("==", (subject.element, Const(row_id, subject.element.type)), BOOL)
+    test = Op("==", (scalar(subject.element), Const(row_id, subject.element.type)), BOOL)
     return replace(subject, conditions=(test,))
+
+
+def _flattened(record: Record, prefix: str = "") -> Iterator[tuple[str, Scalar]]:
+    for name, value in record.fields.items():
+        if isinstance(value, Record):
+            yield from _flattened(value, f"{prefix}{name}.")
+        elif not isinstance(value, Collection):
+            yield prefix + name, value
 
 
 def _plain(value: object, kind: Type) -> object:
     """Durations and sizes are whole nanoseconds and bytes."""
     if isinstance(value, float) and not math.isfinite(value):
         return None
-    if isinstance(value, float) and kind in (DURATION, SIZE, COUNT):
-        return round(value)
-    return value
+    return round(value) if isinstance(value, float) and kind in _WHOLE else value
+
+
+def _plain_column(values: pa.ChunkedArray, kind: Type) -> pa.ChunkedArray:
+    """As `_plain`. A sum of whole numbers arrives as a decimal."""
+    is_sum = pa.types.is_decimal(values.type)
+    if pa.types.is_floating(values.type):
+        values = pc.if_else(pc.is_finite(values), pc.round(values) if kind in _WHOLE else values, None)
+    if is_sum or (pa.types.is_floating(values.type) and kind in _WHOLE):
+        fits = not pc.any(pc.greater_equal(pc.abs(values.cast(pa.float64(), safe=False)), 2.0**63)).as_py()
+        return values.cast(pa.int64() if fits else pa.float64(), safe=False)
+    return values

@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from horus_rules.graph.members import Many
-from horus_rules.graph.schema import NODES
-from horus_rules.lang.types import BOOL, NOTHING, Entity, Type
+from horus_rules.lang.types import BOOL, NOTHING, RECORD, Entity, Type
+
+
+class Part:
+    """What `traversal` looks inside."""
 
 
 @dataclass(frozen=True)
-class Const:
+class Const(Part):
     value: int | float | str | bool | None
     type: Type
 
 
 @dataclass(frozen=True, eq=False)
-class Var:
+class Var(Part):
     """Equal only to itself, so that no name can capture another."""
 
     type: Type
 
 
 @dataclass(frozen=True)
-class Get:
+class Get(Part):
     """A column of a node: a field, or an edge to one other node."""
 
     base: Scalar
@@ -38,148 +40,153 @@ class Get:
 
 
 @dataclass(frozen=True)
-class Op:
+class Op(Part):
     name: str
     operands: tuple[Scalar, ...]
     type: Type
 
 
 @dataclass(frozen=True)
-class Aggregate:
-    function: str
+class Aggregate(Part):
+    function: str  # in `aggregates`
     over: Collection
+    type: Type
+    option: float | None = None
+
+
+@dataclass(frozen=True)
+class InBaseline(Part):
+    """`body` on the second run. Its only outer variables are `vars`, which hold `values` of this run."""
+
+    body: Scalar
+    vars: tuple[Var, ...]
+    values: tuple[Scalar, ...]
     type: Type
 
 
-Scalar = Const | Var | Get | Op | Aggregate
+Scalar = Const | Var | Get | Op | Aggregate | InBaseline
 
 
 @dataclass(frozen=True)
-class Scan:
+class Record(Part):
+    """Named values. It is gone once compiled: reading a field gives that field's own expression."""
+
+    items: tuple[tuple[str, Value], ...]
+    type: Type = RECORD
+    exists: Scalar | None = None  # where this does not hold the record is missing
+    sampled: bool = False  # an interval on the clock of a server's samples
+
+    @classmethod
+    def of(cls, **fields: Value) -> Record:
+        return cls(tuple(fields.items()))
+
+    @property
+    def fields(self) -> dict[str, Value]:
+        """Those that a rule can read."""
+        return {name: value for name, value in self.items if not name.startswith("$")}
+
+
+Element = Scalar | Record
+
+
+@dataclass(frozen=True)
+class Scan(Part):
     """A top-level collection."""
 
     table: str
+    whole: bool = False  # also what lies outside the focus window
 
 
 @dataclass(frozen=True)
-class Follow:
+class Follow(Part):
     base: Scalar
     edge: Many
 
 
 @dataclass(frozen=True)
-class Distinct:
+class Derived(Part):
+    """Rows made from all the rows of another collection, whose elements are records of its columns."""
+
+    operation: str  # in `derivations`
     over: Collection
+    outputs: tuple[str, ...]
+    options: tuple[int | str | None, ...] = ()
+    lookup: Collection | None = None  # a second input, which reads no outer variable
 
 
 @dataclass(frozen=True)
-class Generator:
-    var: Var
-    source: Scan | Follow | Distinct
+class Generator(Part):
+    vars: tuple[Var, ...]  # a node, or one for each output of a derived source
+    source: Scan | Follow | Derived
 
 
 @dataclass(frozen=True)
-class Branch:
-    """`[element for generators if conditions]`, less the missing elements."""
+class Branch(Part):
+    """`[element for generators if conditions by key]`, less the missing elements."""
 
-    element: Scalar
+    element: Element
     generators: tuple[Generator, ...] = ()
     conditions: tuple[Scalar, ...] = ()
+    key: Element | None = None
 
-    def giving(self, element: Scalar) -> Branch:
+    def giving(self, element: Element, *conditions: Scalar) -> Branch:
         """The same rows with another element. Rows whose old element is missing stay out."""
-        return replace(self, element=element, conditions=self.kept_if)
+        return replace(self, element=element, conditions=(*self.kept_if, *conditions), key=None)
 
     @property
     def kept_if(self) -> tuple[Scalar, ...]:
-        if any(self.element is generator.var for generator in self.generators):
-            return self.conditions
-        return (*self.conditions, Op("known", (self.element,), BOOL))
+        nodes = (each.vars[0] for each in self.generators if not isinstance(each.source, Derived))
+        test = TRUE if any(self.element is node for node in nodes) else known(self.element)
+        return self.conditions if test is TRUE else (*self.conditions, test)
 
 
 @dataclass(frozen=True)
-class Collection:
+class Collection(Part):
     """The elements of all its branches, one after another."""
 
     branches: tuple[Branch, ...]
 
     @classmethod
-    def of(cls, source: Scan | Follow | Distinct, element: Type) -> Collection:
-        var = Var(element)
-        return cls((Branch(var, (Generator(var, source),)),))
+    def of(cls, source: Scan | Follow) -> Collection:
+        node = Var(Entity(source.table if isinstance(source, Scan) else source.edge.target))
+        return cls((Branch(node, (Generator((node,), source),)),))
 
 
-Value = Scalar | Collection
-Part = Value | Branch | Generator | Scan | Follow | Distinct
+Value = Element | Collection
 
-MISSING = Const(None, NOTHING)
+MISSING, TRUE, FALSE = Const(None, NOTHING), Const(True, BOOL), Const(False, BOOL)
 RUN = Const(0, Entity("run"))
 
 
-def children(part: Part) -> tuple[Part, ...]:
-    match part:
-        case Get(base) | Follow(base):
-            return (base,)
-        case Op(_, operands):
-            return operands
-        case Aggregate(_, over) | Distinct(over):
-            return (over,)
-        case Collection(branches):
-            return branches
-        case Branch(element, generators, conditions):
-            return (*generators, *conditions, element)
-        case Generator(_, source):
-            return (source,)
-    return ()
+def known(element: Element) -> Scalar:
+    if isinstance(element, Record):
+        return element.exists or TRUE
+    return TRUE if isinstance(element, Const) and element.value is not None else Op("known", (element,), BOOL)
 
 
-def walk(part: Part, stop_at: Callable[[Part], bool] = lambda _: False) -> Iterator[Part]:
-    pending = [part]
-    while pending:
-        yield (part := pending.pop())
-        pending.extend(() if stop_at(part) else children(part))
+def all_of(*tests: Scalar) -> Scalar:
+    return Op("and", tests, BOOL)
+
+
+def negation(test: Scalar) -> Scalar:
+    return Op("not", (test,), BOOL)
+
+
+def within(outer: Branch, inner: Branch) -> Branch:
+    """`inner`'s rows for each of `outer`'s."""
+    return replace(
+        inner, generators=outer.generators + inner.generators, conditions=outer.conditions + inner.conditions
+    )
 
 
 def has_no_repeats(branch: Branch) -> bool:
     """True where each generator walks from owner to owned, down to the element."""
-    owner: Scalar | None = branch.element
+    owner: Element | None = branch.element
     for generator in reversed(branch.generators):
         source = generator.source
-        if generator.var is not owner or (isinstance(source, Follow) and source.edge.key != "id"):
+        if generator.vars[0] is not owner or isinstance(source, Derived):
+            return False
+        if isinstance(source, Follow) and source.edge.key != "id":
             return False
         owner = source.base if isinstance(source, Follow) else None
     return True
-
-
-def tables_read(part: Part) -> set[str]:
-    return {table for each in walk(part) if (table := _table_reached(each))}
-
-
-def evidence_read(part: Part) -> set[str]:
-    """The kinds of evidence without which its value would say nothing."""
-    kinds: set[str | None] = set()
-    for each in walk(part, stop_at=lambda each: isinstance(each, Op) and each.name == "optional"):
-        match each:
-            case Scan(table):
-                kinds.add(NODES[table].evidence)
-            case Follow(_, edge):
-                kinds |= {edge.evidence, NODES[edge.target].evidence}
-            case Get() if member := NODES[each.table].members.get(each.column):
-                kinds.add(member.evidence)
-    return {kind for kind in kinds if kind}
-
-
-def without_evidence(scalar: Scalar, lacking: set[str]) -> Scalar:
-    """Makes what rests on lacking evidence missing, where it would otherwise read as zero or false."""
-    if not lacking & evidence_read(scalar):
-        return scalar
-    if isinstance(scalar, Op):
-        return replace(scalar, operands=tuple(without_evidence(each, lacking) for each in scalar.operands))
-    return Const(None, scalar.type)
-
-
-def _table_reached(part: Part) -> str | None:
-    match part:
-        case Scan(table) | Get(type=Entity(table)) | Follow(edge=Many(target=table)):
-            return table
-    return None

@@ -1,7 +1,9 @@
 """The typing of operators. Each raises `Mistake` for operands that do not fit, and the checker says where."""
 
+import re
+
 from horus_rules.errors import did_you_mean
-from horus_rules.lang.ir import Aggregate, Collection, Const, Op, Scalar, Value
+from horus_rules.lang.ir import FALSE, TRUE, Aggregate, Collection, Const, Element, Op, Record, Scalar, Value
 from horus_rules.lang.types import (
     BOOL,
     COUNT,
@@ -27,12 +29,18 @@ def describe(value: Value) -> str:
     return "a collection" if isinstance(value, Collection) else str(value.type)
 
 
-def scalar(value: Value) -> Scalar:
+def element(value: Value) -> Element:
     if isinstance(value, Collection):
         raise Mistake(
             "expected one value, but this is a collection; reduce it with count, sum, covered or any"
         )
     return value
+
+
+def scalar(value: Value) -> Scalar:
+    if isinstance(one := element(value), Record):
+        raise Mistake(f"expected a plain value, but this is {one.type}; read one of {', '.join(one.fields)}")
+    return one
 
 
 def collection(value: Value) -> Collection:
@@ -44,6 +52,7 @@ def collection(value: Value) -> Collection:
 def condition(value: Value) -> Scalar:
     if isinstance(value, Collection):
         raise Mistake("expected a condition, but this is a collection; write `count(...) > 0`")
+    value = scalar(value)
     if isinstance(value.type, Text) and value.type.is_setting:
         return Op(
             "and",
@@ -62,7 +71,13 @@ def quantity(value: Value) -> Quantity:
     return value.type
 
 
-def unify(verb: str, *values: Scalar) -> Type:
+def text(value: Value) -> Scalar:
+    if not isinstance(scalar(value).type, Text):
+        raise Mistake(f"expected text, but this is {describe(value)}")
+    return scalar(value)
+
+
+def unify(verb: str, *values: Element) -> Type:
     """Their common type. A bare 0 fits any unit."""
     typed = [v for v in values if not (isinstance(v, Const) and v.type == NUMBER and v.value == 0)]
     if not any(isinstance(value.type, Quantity) for value in typed):
@@ -102,6 +117,8 @@ def arithmetic(symbol: str, left: Value, right: Value) -> Value:
 def compare(symbol: str, left: Scalar, right: Scalar) -> Scalar:
     if NOTHING in (left.type, right.type):
         raise Mistake("a comparison with None is always false; write `is None` or `is not None`")
+    if any(isinstance(side.type, Text) and side.type.is_version for side in (left, right)):
+        return Op(symbol, (_version(left), _version(right)), BOOL)
     both = unify("compare", left, right)
     if symbol not in ("==", "!=") and not isinstance(both, Quantity):
         raise Mistake(f"{both} has no order; compare with `==` or `!=`")
@@ -118,18 +135,29 @@ def check_choice(word: str, choices: tuple[str, ...]) -> None:
 
 def contains(item: Scalar, container: Value) -> Scalar:
     if not isinstance(container, Collection):
+        container = scalar(container)
         if not (isinstance(item.type, Text) and isinstance(container.type, Text)):
             raise Mistake(
                 f"`in` looks in a collection or for text in text, not for {item.type} in {container.type}"
             )
         return Op("contains", (container, item), BOOL)
-    tests = tuple(branch.giving(compare("==", item, branch.element)) for branch in container.branches)
+    tests = [compare("==", item, scalar(branch.element)) for branch in container.branches]
     if any(branch.generators or branch.conditions for branch in container.branches):
-        return Aggregate("any", Collection(tests), BOOL)
-    return Op("or", (Const(False, BOOL), *(test.element for test in tests)), BOOL)
+        # As a condition on the rows, the comparison becomes the key of a join.
+        matching = (branch.giving(TRUE, test) for branch, test in zip(container.branches, tests, strict=True))
+        return Aggregate("any", Collection(tuple(matching)), BOOL)
+    return Op("or", (FALSE, *tests), BOOL)
 
 
-def _is_whole(value: Scalar) -> bool:
+def _version(value: Scalar) -> Scalar:
+    if not isinstance(value.type, Text) or (
+        isinstance(value, Const) and not re.fullmatch(r"[0-9]+(\.[0-9]+){0,2}", str(value.value))
+    ):
+        raise Mistake('compare a version with up to three numbers in quotes, such as "0.15" or "1.0.1"')
+    return Op("version", (value,), NUMBER)
+
+
+def _is_whole(value: Element) -> bool:
     return isinstance(value, Const) and isinstance(value.value, int) and value.type == NUMBER
 
 

@@ -1,22 +1,28 @@
 """Checks a set of rule files as a whole, before any trace is read."""
 
+import graphlib
 from collections import ChainMap
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
+from pathlib import Path
 
-from horus_rules.errors import did_you_mean
+from horus_rules.errors import HorusError, did_you_mean
 from horus_rules.lang import ir
-from horus_rules.lang.blocks import Block, printable
-from horus_rules.lang.checker import anything, check
-from horus_rules.lang.declarations import EvidenceKind, Lack, Metric, Rule
-from horus_rules.lang.operators import condition, element_type, scalar
-from horus_rules.lang.parser import parse_expression, parse_file, subtrees, tokens
-from horus_rules.lang.rules import check_rule
-from horus_rules.lang.scope import Binding, Deferred, Definition, Scope
-from horus_rules.lang.source import Source, Syntax
-from horus_rules.lang.types import NAMED_TYPES
-
-_File = tuple[Scope, list[Syntax]]
+from horus_rules.lang.blocks import Block
+from horus_rules.lang.checker import check, resolve
+from horus_rules.lang.declarations import EvidenceKind, Lack, Metric, Parameter, Rule, Test
+from horus_rules.lang.functions.columns import Columns
+from horus_rules.lang.modules import SUFFIX, Loader, Module
+from horus_rules.lang.operators import condition, scalar
+from horus_rules.lang.parameters import Overrides
+from horus_rules.lang.parser import parse_expression, subtrees, tokens, unquote
+from horus_rules.lang.reads import evidence_read
+from horus_rules.lang.rules import Declared, check_rule
+from horus_rules.lang.scope import Binding, Deferred, Named, Scope, Seen
+from horus_rules.lang.source import Errors, Problem, RuleError, Source, Syntax, assembled, every
+from horus_rules.resources import LIBRARY, RULES
 
 
 @dataclass
@@ -24,117 +30,166 @@ class Program:
     rules: dict[str, Rule] = field(default_factory=dict)
     metrics: dict[str, Metric] = field(default_factory=dict)
     evidence: dict[str, EvidenceKind] = field(default_factory=dict)  # most basic first
+    parameters: list[Parameter] = field(default_factory=list)
+    tests: list[Test] = field(default_factory=list)  # in the files that were given
     replaced: list[str] = field(default_factory=list)  # built-in rules that one of the user's has the name of
     shared: dict[str, Binding] = field(default_factory=dict)
+    declared: Declared = field(default_factory=Declared)
+    modules: list[Module] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
 
-    def check_query(self, text: str) -> ir.Value:
-        def uniform(value: ir.Value) -> ir.Value:
-            if isinstance(value, ir.Collection):
-                element_type(value)
-            return value
+    def sound(self) -> "Program":
+        if self.problems:
+            raise RuleError(*self.problems)
+        return self
 
+    def rule(self, name: str) -> Rule:
+        if name not in self.rules:
+            hint = did_you_mean(name, self.rules)
+            raise HorusError(
+                f"There is no rule `{name}`{hint if hint.endswith('?') else '; `rules list` names them.'}"
+            )
+        return self.rules[name]
+
+    def check_query(self, text: str, seen: list[Seen] | None = None) -> ir.Value:
         source = Source("query", text)
-        return check(parse_expression(source), Scope(source, ChainMap(self.shared)), uniform)
+        return check(parse_expression(source), Scope(source, ChainMap(self.shared), seen), _uniform)
 
 
-@lru_cache(maxsize=4)
 def compile_program(
-    library: tuple[Source, ...], built_in: tuple[Source, ...], own: tuple[Source, ...]
+    given: Sequence[Source] = (),
+    packs: Mapping[str, Path] | None = None,
+    overrides: Overrides | None = None,
+    seen: dict[str, list[Seen]] | None = None,
 ) -> Program:
-    """The library's names, and every metric, are seen everywhere. A file's own names come first within it.
+    """The built-in rules and the given files, with what could be checked and the problems of the rest.
 
-    Nothing that a user declares changes what a built-in rule means.
+    Nothing that a user declares changes what a built-in rule means. A given file that is itself built in
+    stands in for the shipped one. The lists in `seen` are filled for the files that they are named after.
     """
-    program = Program()
-    built_in_files = [
-        _declare(source, program.shared, exports_all=source in library) for source in (*library, *built_in)
-    ]
-    _check_files(program, built_in_files)
-    program.shared = dict(program.shared)
-    _check_files(program, [_declare(source, program.shared, exports_all=False) for source in own])
+    built_in = _built_in_sources()
+    by_path = {Path(source.name).resolve(): source for source in given}
+    shipped = tuple(by_path.pop(path, source) for path, source in built_in.items())
+    if seen and any(source.name in seen for source in shipped):
+        base = _compile_shipped(shipped, overrides or {}, seen)
+    else:
+        base = _cached_shipped(shipped, tuple((overrides or {}).items()))
+    program = Program(*map(copy, vars(base).values()))
+    program.declared = Declared(*map(copy, vars(base.declared).values()))
+    _extend(
+        program,
+        Loader(program.shared, packs or {}, overrides or {}, Errors(), seen or {}),
+        (*by_path.values(),),
+    )
     return program
 
 
-def _declare(source: Source, shared: dict[str, Binding], exports_all: bool) -> _File:
-    own: dict[str, Binding] = {}
-    scope, declarations = Scope(source, ChainMap(own, shared)), parse_file(source)
-    for declaration in declarations:
-        if declaration.data not in ("definition", "metric"):
-            continue
-        name = tokens(declaration)[0]
-        if name in own:
-            raise source.error(name, f"`{name}` is defined twice")
-        is_metric = declaration.data == "metric"
-        own[str(name)] = (
-            Deferred(subtrees(Block(declaration, scope).one("value"))[0], scope)
-            if is_metric
-            else _definition(declaration, scope)
-        )
-        if exports_all or is_metric:
-            shared[str(name)] = own[name]
-    return scope, declarations
+@cache
+def _built_in_sources() -> dict[Path, Source]:
+    """Without their tests, which come last in each file and would take as long to parse as the rules."""
+    whole = {path: Source.read(path) for path in sorted(RULES.resolve().rglob(f"*{SUFFIX}"))}
+    return {path: replace(each, text=each.text.partition('\ntest "')[0]) for path, each in whole.items()}
 
 
-def _definition(declaration: Syntax, scope: Scope) -> Definition:
-    *parameters, body = subtrees(declaration)
-    types = {}
-    for name, kind in map(tokens, parameters):
-        if kind not in NAMED_TYPES:
-            raise scope.source.error(kind, f"`{kind}` is not a type{did_you_mean(kind, NAMED_TYPES)}")
-        if name in types:
-            raise scope.source.error(name, f"there are two parameters named `{name}`")
-        types[str(name)] = NAMED_TYPES[kind]
-    return Definition(types, body, scope)
+@lru_cache(maxsize=8)
+def _cached_shipped(sources: tuple[Source, ...], overrides: tuple[tuple[str, Source], ...]) -> Program:
+    return _compile_shipped(sources, dict(overrides), {})
 
 
-def _check_files(program: Program, files: list[_File]) -> None:
-    def blocks(kind: str) -> list[Block]:
-        found: dict[str, Block] = {}
-        for block in (
-            Block(each, scope) for scope, declarations in files for each in declarations if each.data == kind
-        ):
-            if earlier := found.get(block.name):
-                message = (
-                    f"`{block.name}` is already declared in {earlier.scope.source.name}; rename one of them"
-                )
-                raise block.scope.source.error(block.name, message)
-            found[block.name] = block
-        return list(found.values())
+def _compile_shipped(
+    sources: tuple[Source, ...], overrides: Overrides, seen: dict[str, list[Seen]]
+) -> Program:
+    program, folder = Program(), LIBRARY.resolve()
+    library = tuple(source for source in sources if Path(source.name).resolve().parent == folder)
+    rest = tuple(source for source in sources if source not in library)
+    # The most basic evidence is asked for first.
+    library = tuple(sorted(library, key=lambda source: Path(source.name).stem != "evidence"))
+    _extend(program, Loader(program.shared, {}, overrides, Errors(), seen), rest, library)
+    return program
 
-    for scope, _ in files:
-        for definition in scope.names.maps[0].values():
-            if isinstance(definition, Definition):
-                parameters: dict[str, Binding] = {
-                    name: ir.Var(kind) for name, kind in definition.parameters.items()
-                }
-                check(definition.body, scope.bind(parameters), anything)
-    for block in blocks("evidence"):
-        if block.name in program.evidence:
-            raise block.scope.source.error(
-                block.name, f"`{block.name}` is a built-in kind of evidence; rename yours"
+
+def _extend(
+    program: Program, loader: Loader, sources: tuple[Source, ...], library: tuple[Source, ...] = ()
+) -> None:
+    modules, errors, declared = loader.load(sources, library), loader.errors, program.declared
+    running, built_in_evidence = [module for module in modules if module.runs], set(declared.evidence)
+    declared.rules.update(*(module.names("rule") for module in running))
+    declared.metrics.update(*(module.names("metric") for module in modules))
+    declared.evidence.update(*(module.names("evidence") for module in modules))
+
+    for binding in (each for module in modules for each in module.declared.values()):
+        with errors.caught():
+            if not isinstance(binding, Named):
+                resolve(binding)
+    for block in _blocks(modules, "evidence", errors):
+        with errors.caught():
+            if block.name in built_in_evidence:
+                raise block.place.error(f"`{block.name}` is a built-in kind of evidence; rename yours")
+            program.evidence[str(block.name)] = _evidence_kind(block)
+    for block in _blocks(modules, "metric", errors):
+        with errors.caught():
+            program.metrics[str(block.name)] = _metric(block, declared)
+    for block in _blocks(running, "rule", errors):
+        program.replaced += [str(block.name)] * (block.name in program.rules)
+        with errors.caught():
+            program.rules[str(block.name)] = rule = check_rule(block, declared, loader.overrides)
+            loader.parameters += rule.parameters
+    for block in (Block(syntax, module.scope) for module in running for syntax in module.all("test")):
+        with errors.caught():
+            rule_name = block.word(tokens(block.syntax)[1], "a rule", declared.rules)
+            program.tests.append(Test(unquote(block.name), rule_name, block.syntax, block.scope))
+    with errors.caught():
+        _check_no_cycle(program.rules)
+    program.parameters += loader.parameters
+    program.modules += modules
+    program.problems += errors.problems
+
+
+def _blocks(modules: list[Module], kind: str, errors: Errors) -> Iterator[Block]:
+    found: dict[str, Block] = {}
+    for block in (Block(syntax, module.scope) for module in modules for syntax in module.all(kind)):
+        if (earlier := found.setdefault(block.name, block)) is block:
+            yield block
+        elif kind != "metric" or earlier.scope is not block.scope:
+            errors.add(
+                block.place.error(f"`{block.name}` is already declared at {earlier.place}; rename one")
             )
-        program.evidence[str(block.name)] = _evidence_kind(block)
-    for block in blocks("metric"):
-        program.metrics[str(block.name)] = _metric(block, list(program.evidence))
-    for block in blocks("rule"):
-        if block.name in program.rules:
-            program.replaced.append(str(block.name))
-        program.rules[str(block.name)] = check_rule(block, list(program.evidence), list(program.metrics))
 
 
-def _metric(block: Block, evidence_kinds: list[str]) -> Metric:
-    value = check(subtrees(block.one("value"))[0], block.scope, lambda value: scalar(printable(value)))
-    return Metric(
-        str(block.name), block.text("meaning"), value, block.needs(evidence_kinds) | ir.evidence_read(value)
-    )
+def _check_no_cycle(rules: dict[str, Rule]) -> None:
+    hides = {name: {each.rule: each.place for each in rule.supersedes} for name, rule in rules.items()}
+    try:
+        graphlib.TopologicalSorter(hides).prepare()
+    except graphlib.CycleError as error:
+        cycle = error.args[1][::-1]
+        message = f"these rules would hide one another: {' supersedes '.join(cycle)}; drop one link"
+        raise hides[cycle[0]][cycle[1]].error(message) from None
+
+
+def _metric(block: Block, declared: Declared) -> Metric:
+    binding = block.scope.names[block.name]
+    if not isinstance(binding, Deferred):
+        raise RuleError
+    value = scalar(resolve(binding))
+    return Metric(str(block.name), binding.doc, value, block.needs(declared.evidence) | evidence_read(value))
 
 
 def _evidence_kind(block: Block) -> EvidenceKind:
-    lacks = []
-    for clause in block.all("lacking") or [block.one("lacking")]:
-        test, *subjects = subtrees(clause)
-        subject, scope = block.subject(subjects[0] if subjects else None)
-        lacks.append(Lack(subject, check(test, scope, condition)))
-    return EvidenceKind(
-        str(block.name), tuple(lacks), block.message(block.one("missing")), block.message(block.one("how"))
+    def lack(clause: Syntax) -> Lack:
+        (test, *subjects), inside = subtrees(clause), copy(block)
+        subject = inside.enter(subjects[0] if subjects else None)
+        return Lack(subject, check(test, inside.scope, condition))
+
+    return assembled(
+        EvidenceKind,
+        name=lambda: str(block.name),
+        lacks=lambda: every(lack, block.all("lacking") or [block.one("lacking")]),
+        missing=lambda: block.message(block.one("missing")),
+        how=lambda: block.message(block.one("how")),
     )
+
+
+def _uniform(value: ir.Value) -> ir.Value:
+    if isinstance(value, ir.Collection):
+        Columns(value, [branch.element for branch in value.branches])
+    return value

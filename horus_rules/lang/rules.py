@@ -1,66 +1,137 @@
 """Checks a `rule` block."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from lark import Token
 
 from horus_rules.lang import ir
-from horus_rules.lang.blocks import Block, printable
-from horus_rules.lang.checker import CONFIDENCE, anything, check
-from horus_rules.lang.declarations import AREAS, BASES, FlagChange, KernelTemplate, Remedy, Rule
-from horus_rules.lang.functions import events
+from horus_rules.lang.blocks import WHOLE_RUN, Block, plain_text
+from horus_rules.lang.checker import anything, check
+from horus_rules.lang.declarations import AREAS, BASES, Docs, Guard, Rule, Supersession
+from horus_rules.lang.functions.intervals import covered, events
 from horus_rules.lang.ir import Collection, Const, Op, Scalar, Value
+from horus_rules.lang.literals import CONFIDENCE
 from horus_rules.lang.operators import Mistake, check_choice, condition, scalar
+from horus_rules.lang.parameters import Overrides, check_parameter
 from horus_rules.lang.parser import subtrees, tokens
-from horus_rules.lang.scope import Deferred
-from horus_rules.lang.source import Syntax
+from horus_rules.lang.recovery import names_declared
+from horus_rules.lang.remedies import check_remedy
+from horus_rules.lang.source import Errors, Syntax, assembled, every
 from horus_rules.lang.types import DURATION, NOTHING, SHARE, Text
 
-# A rule about a trace that shows no serving at all has nothing to clear.
-ALWAYS_NEEDED = "serving"
+
+@dataclass
+class Declared:
+    """The names that a rule can refer to, even where what they name has a mistake."""
+
+    rules: set[str] = field(default_factory=set)
+    metrics: set[str] = field(default_factory=set)
+    evidence: set[str] = field(default_factory=set)
 
 
-def check_rule(block: Block, evidence_kinds: list[str], metrics: list[str]) -> Rule:
-    area = block.word(tokens(block.one("area"))[0], "an area", AREAS)
-    subject, block.scope = block.subject(block.optional("subject"))
-    for let in block.all("let"):
-        check(subtrees(let)[0], block.scope, anything)
-        block.scope = block.scope.bind({str(tokens(let)[0]): Deferred(subtrees(let)[0], block.scope)})
+def check_rule(block: Block, declared: Declared, overrides: Overrides) -> Rule:
+    errors, parameters, subject = Errors(), [], WHOLE_RUN
+    outer_names = len(block.scope.names.maps)
 
-    declared = block.needs(evidence_kinds)
-    only_asks = declared and not block.all("when", "bound", "say")
-    for required in () if only_asks else ("when", "bound"):
-        block.one(required)
-    if not only_asks and not block.all("say"):
-        block.one("say")
-    when = block.expression("when", condition)
-    bound = block.expression("bound", _as_share_of(subject.element)) or ir.MISSING
-    read = [part for part in (when, bound, *subject.generators) if part]
-    basis = block.optional("basis")
-    return Rule(
-        name=str(block.name),
-        area=area,
-        title=block.text("title"),
-        needs=declared.union({ALWAYS_NEEDED}, *map(ir.evidence_read, read)),
-        subject=subject,
-        when=when,
-        bound=bound,
-        basis=block.word(tokens(basis)[0], "a basis", BASES) if basis else BASES[0],
-        confidence=block.expression("confidence", _confidence),
-        say=block.sentences("say"),
-        otherwise=block.sentences("otherwise"),
-        evidence=tuple(check(subtrees(clause)[0], block.scope, events) for clause in block.all("show")),
-        remedies=tuple(_remedy(Block(clause, block.scope), metrics) for clause in block.all("remedy")),
+    def bind(name: Token, value: Value | None) -> None:
+        if any(name in names for names in block.scope.names.maps[:-outer_names]):
+            errors.add(block.scope.source.error(name, f"`{name}` is defined twice; rename one of them"))
+        block.scope = block.scope.bind(name, value)
+
+    for name in (name for place in block.skipped for name in names_declared(place.text, "let|param|for")):
+        block.scope = block.scope.bind(Token("NAME", name, block.place.start), None)
+        outer_names += 1
+    for clause in block.all("param"):
+        value = None
+        with errors.caught():
+            parameters.append(check_parameter(clause, block.scope, overrides, f"{block.name}."))
+            value = parameters[-1].value
+        bind(tokens(clause)[0], value)
+    with errors.caught():
+        subject = block.enter(block.optional("subject"))
+    for clause in block.all("let"):
+        value = None
+        with errors.caught():
+            value = check(subtrees(clause)[0], block.scope, anything)
+        bind(tokens(clause)[0], value)
+
+    only_asks = block.all("needs") and not block.all("when", "bound", "say")
+    for required in ("area", *(() if only_asks else ("when", "bound", "say"))):
+        errors.add(*[] if block.all(required) else [block.incomplete(f"has no `{required}`; add one")])
+    with errors.caught():
+        rule = assembled(
+            Rule,
+            name=lambda: str(block.name),
+            place=lambda: block.place,
+            area=lambda: block.choice("area", "an area", AREAS),
+            title=lambda: block.text("title"),
+            docs=lambda: _docs(block),
+            parameters=lambda: tuple(parameters),
+            declared_needs=lambda: block.needs(declared.evidence),
+            guards=lambda: _guards(block),
+            supersedes=lambda: _supersessions(block, declared),
+            subject=lambda: subject,
+            when=lambda: block.expression("when", condition),
+            bound=lambda: block.expression("bound", _as_share_of(scalar(subject.element))) or ir.MISSING,
+            basis=lambda: block.choice("basis", "a basis", BASES) or BASES[0],
+            confidence=lambda: block.expression("confidence", _confidence),
+            say=lambda: block.sentences("say"),
+            otherwise=lambda: block.sentences("otherwise"),
+            evidence=lambda: every(lambda c: check(subtrees(c)[0], block.scope, events), block.all("show")),
+            remedies=lambda: every(
+                lambda clause: check_remedy(Block(clause, block.scope), declared.metrics), block.all("remedy")
+            ),
+            syntax=lambda: block.syntax,
+            scope=lambda: block.scope,
+        )
+    errors.raise_any()
+    return rule
+
+
+def joined_by(word: str, syntax: Syntax) -> Iterator[Syntax]:
+    """The operands of a chain of `and` or of `or`."""
+    if syntax.data == word:
+        yield from (operand for side in subtrees(syntax) for operand in joined_by(word, side))
+    else:
+        yield syntax
+
+
+def _docs(block: Block) -> Docs:
+    references = tuple(plain_text(subtrees(clause)[0]) for clause in block.all("reference"))
+    detects, because, caveat = every(block.optional_text, ("detects", "because", "caveat"))
+    return Docs(detects, because, caveat, references)
+
+
+def _guards(block: Block) -> tuple[Guard, ...]:
+    written = [subtrees(clause)[0] for clause in block.all("applies")]
+    every(lambda whole: check(whole, block.scope, condition), written)
+    return tuple(
+        Guard(block.scope.source.place(part).one_line, check(part, block.scope, condition))
+        for whole in written
+        for part in joined_by("and_", whole)
+    )
+
+
+def _supersessions(block: Block, declared: Declared) -> tuple[Supersession, ...]:
+    return every(
+        lambda named: Supersession(
+            block.word(named[0], "a rule", declared.rules),
+            block.scope.source.place(named[0]),
+            block.guard(subtrees(named[1])),
+        ),
+        ((name, clause) for clause in block.all("supersedes") for name in tokens(clause)),
     )
 
 
 def _as_share_of(subject: Scalar) -> Callable[[Value], Scalar]:
     def as_share(value: Value) -> Scalar:
-        if isinstance(value, Collection):
-            value = ir.Aggregate("covered", events(value), DURATION)
-        if value.type == DURATION:
-            return Op("/", (value, ir.Get(subject, "window", DURATION)), SHARE)
-        if value.type not in (SHARE, NOTHING):
-            raise Mistake(f"a bound is events, a duration, a share or None, but this is {value.type}")
-        return value
+        amount = covered(value) if isinstance(value, Collection) else scalar(value)
+        if amount.type == DURATION:
+            return Op("/", (amount, ir.Get(subject, "window", DURATION)), SHARE)
+        if amount.type not in (SHARE, NOTHING):
+            raise Mistake(f"a bound is events, a duration, a share or None, but this is {amount.type}")
+        return amount
 
     return as_share
 
@@ -69,44 +140,9 @@ def _confidence(value: Value) -> Scalar:
     match scalar(value):
         case Const(str(word)):
             check_choice(word, CONFIDENCE.choices)
-        case Op("if", (_, chosen, other)) if isinstance(value, Op) and isinstance(value.type, Text):
+        case Op("if", (_, chosen, other), Text()):
             _confidence(chosen)
             _confidence(other)
         case _:
             raise Mistake("confidence is high, medium or low, or a choice among them")
     return scalar(value)
-
-
-def _remedy(block: Block, metrics: list[str]) -> Remedy:
-    if not block.all("set", "unset", "kernel", "advice"):
-        raise block.scope.source.error(
-            block.name, f"`{block.name}` changes nothing; add a flag, a kernel or advice"
-        )
-    watch = None
-    if clause := block.optional("watch"):
-        metric, direction = tokens(clause)
-        watch = (
-            block.word(metric, "a metric", metrics),
-            block.word(direction, "a direction", ("falls", "rises")),
-        )
-    kernel = None
-    if clause := block.optional("kernel"):
-        arguments = {
-            str(tokens(a)[0]): check(subtrees(a)[0], block.scope, printable) for a in subtrees(clause)
-        }
-        kernel = KernelTemplate(str(tokens(clause)[0]), arguments)
-    return Remedy(
-        name=str(block.name),
-        when=block.expression("when", condition),
-        changes=tuple(_flag_change(block, clause) for clause in block.all("set", "unset")),
-        kernel=kernel,
-        advice=block.optional_message("advice"),
-        watch=watch,
-        risk=block.optional_message("risk"),
-    )
-
-
-def _flag_change(block: Block, clause: Syntax) -> FlagChange:
-    engine, flag, *given = subtrees(clause)
-    value = check(given[0], block.scope, lambda value: scalar(printable(value))) if given else None
-    return FlagChange(str(tokens(engine)[0]), "set" if given else "unset", ".".join(tokens(flag)), value)

@@ -3,35 +3,70 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from horus_rules.lang.ir import Scalar
-from horus_rules.lang.source import Source, Syntax
+from lark import Token
+
+from horus_rules.lang.ir import Value
+from horus_rules.lang.source import Place, RuleError, Source, Syntax
 from horus_rules.lang.types import Type
 
 
 @dataclass(frozen=True, eq=False)
+class Named:
+    """A let, a loop variable or an argument. With no value its own text is at fault."""
+
+    place: Place
+    value: Value | None
+
+
+@dataclass(eq=False)
 class Deferred:
-    """A let, metric or argument. It is checked anew at each use, which gives it fresh variables."""
+    """A metric or a file's parameter, which may be used above the place where it is declared."""
 
-    body: Syntax
-    scope: Scope
+    place: Place
+    doc: str
+    work_out: Callable[[], Value]
+    outcome: Value | RuleError | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
+class Annotation:
+    type: Type
+    many: bool
+
+    def __str__(self) -> str:
+        return f"a collection in which each is {self.type}" if self.many else str(self.type)
+
+
+@dataclass(eq=False)
 class Definition:
-    parameters: dict[str, Type]
+    place: Place
+    parameters: dict[Token, Annotation]
+    result: Annotation | None
     body: Syntax
     scope: Scope
+    outcome: Value | RuleError | None = None  # of its body, checked on stand-ins for the arguments
 
 
-Binding = Scalar | Deferred | Definition
+Binding = Named | Deferred | Definition
+
+
+@dataclass(frozen=True)
+class Seen:
+    """An expression that was checked, for an editor. With no value it had a mistake."""
+
+    syntax: Syntax
+    scope: Scope
+    value: Value | None
 
 
 @dataclass(frozen=True, eq=False)
 class Scope:
     source: Source
     names: ChainMap[str, Binding]
+    seen: list[Seen] | None = None
 
-    def bind(self, names: dict[str, Binding]) -> Scope:
-        return Scope(self.source, self.names.new_child(names))
+    def bind(self, name: Token, value: Value | None) -> Scope:
+        return replace(self, names=self.names.new_child({str(name): Named(self.source.place(name), value)}))

@@ -40,6 +40,8 @@ class Quantity:
             "count": "a count",
             "number": "a number",
             "share": "a share",
+            "bytes/ns": "a bandwidth",
+            "1/ns": "a rate",
         }
         return named.get(self.unit, f"a quantity in {self.unit}")
 
@@ -48,6 +50,7 @@ class Quantity:
 class Text:
     choices: tuple[str, ...] = ()
     is_setting: bool = False  # a flag's value, which can also stand as a condition
+    is_version: bool = False  # compared number by number
 
     def __str__(self) -> str:
         return "text"
@@ -72,18 +75,23 @@ class Plain:
 Type = Quantity | Text | Entity | Plain
 
 DURATION, SIZE = Quantity(time=1), Quantity(size=1)
+BANDWIDTH, RATE = Quantity(time=-1, size=1), Quantity(time=-1)
 COUNT, NUMBER, SHARE = Quantity(flavour="count"), Quantity(), Quantity(flavour="share")
 BOOL, NOTHING = Plain("a condition"), Plain("None")
+RECORD, GROUP, INTERVAL, STRETCH = map(Plain, ("a record", "a group", "an interval", "a stretch"))
 TEXT = Text()
 
 NAMED_TYPES: dict[str, Type] = {
     "Duration": DURATION,
     "Bytes": SIZE,
+    "Bandwidth": BANDWIDTH,
+    "Rate": RATE,
     "Count": COUNT,
     "Number": NUMBER,
     "Share": SHARE,
     "Bool": BOOL,
     "Text": TEXT,
+    "Interval": INTERVAL,
     **{node.name: Entity(table) for table, node in NODES.items()},
 }
 
@@ -92,14 +100,15 @@ def type_of(member: Field) -> Type:
     quantities: dict[str, Type] = {
         "duration": DURATION,
         "bytes": SIZE,
-        "bandwidth": Quantity(time=-1, size=1),
-        "rate": Quantity(time=-1),
+        "bandwidth": BANDWIDTH,
+        "rate": RATE,
         "count": COUNT,
         "share": SHARE,
         "number": NUMBER,
         "bool": BOOL,
     }
-    return quantities.get(member.unit, Text(member.choices, is_setting=member.unit == "setting"))
+    text = Text(member.choices, is_setting=member.unit == "setting", is_version=member.unit == "version")
+    return quantities.get(member.unit, text)
 
 
 def unit_of(kind: Type) -> str | None:

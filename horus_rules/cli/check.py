@@ -1,0 +1,82 @@
+"""`horus-rules check`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from horus_rules import api
+from horus_rules.cli import options
+from horus_rules.cli.common import ABOVE_LIMIT, Format, OutputFormat, print_json, reporting_errors
+from horus_rules.cli.progress import progress_bar
+from horus_rules.diagnose.report import Report
+from horus_rules.errors import HorusError
+from horus_rules.render.terminal import console
+from horus_rules.units import format_share, parse_share
+
+
+def check(
+    inputs: options.Inputs,
+    output: OutputFormat = Format.TEXT,
+    window: options.WindowOption = "auto",
+    rules: options.Rules = None,
+    select: options.Select = None,
+    ignore: options.Ignore = None,
+    assignments: options.Assignments = None,
+    config: options.Config = None,
+    baseline: options.Baseline = None,
+    engine_source: options.EngineSource = None,
+    run: options.RunOption = None,
+    gpu: options.Gpu = None,
+    hardware: options.Hardware = None,
+    why: Annotated[
+        str | None,
+        typer.Option(metavar="RULE", help="Show that rule's values and conditions, not the report."),
+    ] = None,
+    fail_above: Annotated[
+        str | None, typer.Option(metavar="5%", help="Exit 1 if a finding's bound is above this share.")
+    ] = None,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Show every finding, rank, warning and metric in full.")
+    ] = False,
+) -> None:
+    """Say where the GPU's time went, what is worth changing, and what is not."""
+    with reporting_errors():
+        limit = None if fail_above is None else parse_share(fail_above)
+        if why and fail_above:
+            raise HorusError("--why looks at one rule, so it cannot gate a run. Drop --why or --fail-above.")
+        chosen = api.Options(
+            window=window,
+            rules=rules or (),
+            baseline=baseline or (),
+            settings=options.settings_from(config).overridden(select or (), ignore or (), assignments or ()),
+            engine_source=engine_source,
+            run=run,
+            gpu=gpu,
+            hardware=hardware or (),
+        )
+        with progress_bar() as chosen["progress"]:
+            result = api.why(*inputs, rule=why, **chosen) if why else api.check(*inputs, **chosen)
+        if output is Format.JSON:
+            print_json(result.model_dump())
+        elif isinstance(result, Report):
+            from horus_rules.render.report import print_report
+
+            print_report(result, console(), verbose)
+        else:
+            from horus_rules.render.why import print_why
+
+            print_why(result, console(), verbose)
+        if limit is not None and isinstance(result, Report):
+            _gate(result, limit, ", ".join(map(str, inputs)))
+
+
+def _gate(report: Report, limit: float, named: str) -> None:
+    if above := report.above(limit):
+        print(f"Above {format_share(limit)}: {', '.join(each.rule for each in above)}", file=sys.stderr)
+        raise typer.Exit(ABOVE_LIMIT)
+    if report.is_empty:
+        raise HorusError(f"{named}: the input is empty of anything to judge, so --fail-above cannot pass it.")
+    if report.failed:
+        rules = ", ".join(each.rule for each in report.failed)
+        raise HorusError(f"{rules} gave no answer, so --fail-above cannot pass. Mend or --ignore that.")

@@ -1,0 +1,57 @@
+"""Clips each event to its owner's focus window, and gives it the lane in which intervals are united.
+
+An owner is a device, a host or a server, numbered in that order. Each is a lane, except that a host shares
+the lane of its first device.
+"""
+
+import numpy as np
+
+from horus_rules.graph.model import Graph
+from horus_rules.graph.table import MISSING, Array, Table, concat, missing
+
+
+def lay_out(graph: Graph) -> None:
+    devices, hosts, servers = graph["devices"], graph["hosts"], graph["servers"]
+    owners = concat([each.only("focus_start", "focus_end", "last") for each in (devices, hosts, servers)])
+    owners.lane = np.arange(len(owners), dtype=np.int32)
+    driven = np.flatnonzero(devices.host != MISSING)[::-1]
+    owners.lane[len(devices) + devices.host[driven]] = driven
+
+    for events in graph.events.values():
+        if "device" in events.columns or "host" in events.columns:
+            events.owner = events.columns.get("device", missing(len(events)))
+            if "host" in events.columns:
+                events.owner = np.where(events.owner == MISSING, len(devices) + events.host, events.owner)
+        else:
+            events.owner = len(devices) + len(hosts) + events.server
+        _clip(events, owners)
+    graph.tables |= {"owners": owners, "lanes_met": _lanes_met(graph, owners.lane)}
+
+
+def _clip(events: Table, owners: Table) -> None:
+    events.lane = owners.lane[events.owner]
+    start, end = owners.focus_start[events.owner], owners.focus_end[events.owner]
+    events.focus_start, events.focus_end = np.clip(events.start, start, end), np.clip(events.end, start, end)
+
+    # An instant on the closing edge would fall out of the whole trace, were that edge open too.
+    last = owners.last[events.owner]
+    instant_inside = (events.duration == 0) & (start <= events.start) & (events.start < end + (end == last))
+    events.in_focus = (events.focus_end > events.focus_start) | instant_inside
+
+
+def _lanes_met(graph: Graph, lane: Array) -> Table:
+    """An owner's events overlap those in its own lane, and those of what it is part of or has as parts."""
+    devices, hosts = graph["devices"], graph["hosts"]
+    whole_of = {d: len(devices) + host for d, host in enumerate(devices.host.tolist()) if host != MISSING}
+    first_server = len(devices) + len(hosts)
+    whole_of |= {
+        len(devices) + h: first_server + s for h, s in enumerate(hosts.server.tolist()) if s != MISSING
+    }
+    pairs = set()
+    for part in range(len(lane)):
+        for whole in {part, whole_of.get(part, part), whole_of.get(whole_of.get(part, part), part)}:
+            pairs |= {(part, lane[whole]), (whole, lane[part])}
+    # Two devices of one host are not each other's lane, though the host's is one of them.
+    kept = [(owner, met) for owner, met in sorted(pairs) if max(owner, met) >= len(devices) or owner == met]
+    owner, met = np.array(kept, np.int32).reshape(-1, 2).T
+    return Table(owner=owner.copy(), lane=met.copy())

@@ -1,0 +1,121 @@
+"""The SQL of each derived table. `functions/` says which columns go in, and which come out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+LONGEST_RANGE = 1_000_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    sql: str
+    keys: list[str]  # each value of these has a table of its own
+    columns: list[str]
+    lookup: str | None
+    table: Callable[[str], str]  # the name in the store of one of this run's tables
+
+    def keyed(self, *more: str) -> str:
+        return ", ".join([*self.keys, *more])
+
+    def named(self, *prefixes: str) -> list[str]:
+        return [column for column in self.columns if column.startswith(prefixes)]
+
+    def apart(self, *more: str) -> str:
+        return f"PARTITION BY {self.keyed(*more)}" if self.keys or more else ""
+
+
+def _group(rows: Rows) -> str:
+    return f"SELECT *, count(*) AS count FROM ({rows.sql}) GROUP BY ALL"
+
+
+def _order(rows: Rows, most: int | None, descending: bool) -> str:
+    order = ", ".join([f"key0 {'DESC' if descending else 'ASC'} NULLS LAST", *rows.named("c")])
+    numbered = f"SELECT *, row_number() OVER ({rows.apart()} ORDER BY {order}) AS position FROM ({rows.sql})"
+    return numbered if most is None else f"{numbered} WHERE key0 IS NOT NULL QUALIFY position <= {most}"
+
+
+def _range(rows: Rows) -> str:
+    high = f"CASE WHEN high - low > {LONGEST_RANGE} THEN error('range') ELSE high END"
+    return f"SELECT {rows.keyed(f'unnest(range(low::BIGINT, ({high})::BIGINT)) AS value')} FROM ({rows.sql})"
+
+
+def _closure(rows: Rows) -> str:
+    return f"""WITH RECURSIVE edges AS MATERIALIZED ({rows.lookup}), reached AS (
+        SELECT DISTINCT {rows.keyed("node::BIGINT AS node")} FROM ({rows.sql})
+        UNION SELECT {rows.keyed("target")} FROM reached JOIN edges ON source = node
+    ) SELECT * FROM reached"""
+
+
+_INSIDE = {"union": "{0} > 0", "intersection": "({0} > 0 AND {1} > 0)", "difference": "({0} > 0 AND {1} = 0)"}
+
+
+def _sweep(rows: Rows, operation: str) -> str:
+    """Counts each side's open intervals along a lane, and keeps the moments at which the answer changes."""
+    inside, along = _INSIDE[operation], f"{rows.apart('lane')} ORDER BY start"
+    return f"""WITH spans AS MATERIALIZED (SELECT * FROM ({rows.sql}) WHERE focus_end > focus_start),
+    laid AS (
+        SELECT {rows.keyed("lane", "side", "focus_start", "focus_end")} FROM spans WHERE side = 0
+        UNION ALL SELECT {rows.keyed("met.lane", "side", "focus_start", "focus_end")}
+        FROM spans JOIN {rows.table("lanes_met")} met USING (owner) WHERE side = 1
+    ), edges AS (
+        SELECT *, unnest([focus_start, focus_end]) AS start, unnest([1, -1]) AS change FROM laid
+    ), moments AS (
+        SELECT {rows.keyed("lane", "start")}, sum(change * (1 - side))::BIGINT AS ours,
+            sum(change * side)::BIGINT AS theirs FROM edges GROUP BY ALL
+    ), depths AS (
+        SELECT *, sum(ours) OVER along AS x, sum(theirs) OVER along AS y FROM moments
+        WINDOW along AS ({along} ROWS UNBOUNDED PRECEDING)
+    ) SELECT {rows.keyed("lane", "start")}, lead(start) OVER ({along}) AS stop FROM depths
+    WHERE ({inside.format("x", "y")}) <> ({inside.format("x - ours", "y - theirs")})
+    QUALIFY {inside.format("x", "y")}"""
+
+
+def _stretches(rows: Rows) -> str:
+    """Gives each item the head of its stretch: the latest item that its predecessor does not lead to."""
+    along = f"{rows.apart(*rows.named('series_', 'key'))} ORDER BY item"
+    once = f"SELECT DISTINCT * FROM ({rows.sql})"
+    opened = (
+        f"SELECT *, CASE WHEN lag(next) OVER ({along}) = item THEN NULL ELSE item END AS opens FROM ({once})"
+    )
+    return f"SELECT *, max(opens) OVER ({along} ROWS UNBOUNDED PRECEDING) AS head FROM ({opened})"
+
+
+def _sequences(rows: Rows, pattern: str) -> str:
+    """Marks the matches in each stretch's word as <...>, and works their places out from the pieces."""
+    own = rows.keyed("head")
+    same = " AND ".join(f"p.{key} IS NOT DISTINCT FROM m.{key}" for key in (*rows.keys, "head", "place"))
+    keys = [f"p.{key}" for key in rows.keys]
+    return f"""WITH placed AS MATERIALIZED (
+        SELECT {own}, item, letter, row_number() OVER (PARTITION BY {own} ORDER BY item) AS place
+        FROM ({_stretches(rows)})
+    ), words AS (
+        SELECT {own}, string_split(
+            regexp_replace(string_agg(letter, '' ORDER BY place), '{pattern}', '<\\0>', 'g'), '<'
+        ) AS pieces FROM placed GROUP BY {own}
+    ), pieces AS (
+        SELECT {own}, unnest(pieces) AS piece, generate_subscripts(pieces, 1) AS number FROM words
+    ), found AS (
+        SELECT {own}, instr(piece, '>') - 1 AS width, 1 + coalesce(sum(length(replace(piece, '>', ''))) OVER (
+            PARTITION BY {own} ORDER BY number ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+        ), 0)::BIGINT AS opening FROM pieces QUALIFY width > 0
+    ), m AS (SELECT {own}, opening, unnest(range(opening, opening + width)) AS place FROM found)
+    SELECT {", ".join([*keys, "item"])},
+        min(item) OVER (PARTITION BY {", ".join([*keys, "p.head", "opening"])}) AS head
+    FROM placed p JOIN m ON {same}"""
+
+
+def _spans(rows: Rows) -> str:
+    figures = "max(item) AS tail, count(*) AS count, min(start) AS start, max(stop) AS stop"
+    return f"SELECT {rows.keyed('head')}, {figures} FROM ({rows.sql}) GROUP BY {rows.keyed('head')}"
+
+
+DERIVATIONS: dict[str, Callable[..., str]] = {
+    "group": _group,
+    "order": _order,
+    "range": _range,
+    "closure": _closure,
+    "sweep": _sweep,
+    "stretches": _stretches,
+    "sequences": _sequences,
+    "spans": _spans,
+}
