@@ -95,8 +95,7 @@ def _from_steps(graph: Graph) -> tuple[Reading | None, Reading | None]:
     if step is None or len(graph["servers"]) > 1 or steps.device[step] == MISSING:
         return None, None
     running, accepted = known(steps.running[step]), max(int(steps.accepted[step]), 0)
-    drafts = observed.speculates(graph, None) or (running and steps.tokens[step] > running)
-    if not running or (drafts and steps.accepted[step] == MISSING):
+    if not running or (observed.speculates(graph, None, step) and steps.accepted[step] == MISSING):
         return None, None
     layout = layout_of(graph, int(steps.server[step]))
     rate = (running + accepted) * SECOND / int(steps.duration[step])

@@ -18,6 +18,7 @@ class Workload:
     """The steps that are priced, on one scheduler. A size that is not known is left out."""
 
     inputs: dict[str, CostInput] = field(default_factory=dict)
+    speculates: bool = False
 
     def offer(self, name: str, value: float | None, source: str, confidence: Trust) -> None:
         """The first positive value offered for a name is kept."""
@@ -57,6 +58,8 @@ def build(
         if layout.copy_gpus > layout.attention_tp:  # idle groups and stages can help with one prompt
             first_token = first_token.model_copy(update={"floor_ns": None})
     each_token = scaled("each_token", step, layout.pp / (load.get("tokens_per_step") or 1))
+    if load.speculates and not load.get("tokens_per_step"):
+        each_token = Term(name="each_token")
     sections.append(Section(name="user_latency", terms=[first_token, each_token]))
     sections.append(Section(name="start_up", terms=[physics.model_loading()]))
 
@@ -133,7 +136,7 @@ def _limits(model: Architecture, layout: Layout, gpu: Gpu, load: Workload) -> It
         yield "The estimate assumes even routing. The floor assumes that all tokens pick the same experts."
     if model.linear_layers:
         yield "Linear-attention layers are sized as attention layers, and their state is not counted."
-    if load.get("tokens_per_step"):
+    if load.speculates:
         yield "The drafter's passes are in the measurements, and not in the estimates."
     if layout.stage_gpus > 1 and not gpu.link_gb_per_s:
         yield f"`gpu.{gpu.key}` has no `link_gb_per_s`, so the estimates leave out collectives."

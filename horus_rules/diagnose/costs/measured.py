@@ -65,17 +65,8 @@ def _workload(
     graph: Graph, server: int, model: Architecture, layout: Layout, decode: int | None, prefill: int | None
 ) -> Workload:
     """Each size from the best evidence that there is."""
-    load, steps = Workload(), graph["steps"]
-    if decode is not None:
-        running = known(steps.running[decode])
-        load.offer("batch", running, "the median decode step", "high")
-        if running and steps.tokens[decode] > running:
-            load.offer("decode_tokens", int(steps.tokens[decode]), "the median decode step", "high")
-    if prefill is not None and (tokens := known(steps.tokens[prefill])):
-        load.offer("prefill_tokens", tokens, "the median prefill step", "high")
-        prompt = tokens / max(int(steps.running[prefill]), 1)
-        load.offer("prefill_prompt", prompt, "that step's tokens for each request", "medium")
-
+    load = _traced_workload(graph, decode, prefill)
+    load.speculates = observed.speculates(graph, server, decode)
     samples = observed.steady_samples(graph)
     samples = samples[samples.server == server]
     run, name = observed.best_benchmark(graph)
@@ -87,15 +78,10 @@ def _workload(
     load.offer("batch", 1, "not known, so the least is assumed", "low")
     of_the_run: Trust = "medium" if decode is None else "low"
     # A cache of several pools, or one that drops tokens, does not tell the context by its use.
-    if not (model.sliding_layers or model.linear_layers):
-        batch = MISSING if decode is None else steps.batch[decode]
-        if batch != MISSING and (running := int(graph["batches"].running[batch])):
-            load.offer(
-                "context", graph["batches"].kv_used[batch] / running, "that step's KV cache in use", "high"
-            )
-        if size := known(graph["servers"].kv_tokens[server]):
-            context = median(samples.kv_usage * size / samples.running)
-            load.offer("context", context, "the samples' KV cache in use, for each request", of_the_run)
+    size = known(graph["servers"].kv_tokens[server])
+    if size and not (model.sliding_layers or model.linear_layers):
+        context = median(samples.kv_usage * size / samples.running)
+        load.offer("context", context, "the samples' KV cache in use, for each request", of_the_run)
 
     if run.get("completed") and run["input_tokens"]:
         prompt, output = (
@@ -107,6 +93,30 @@ def _workload(
         load.offer("prompt", prompt * (1 - (hits or 0)), source, "low" if hits is None else "medium")
         load.offer("prefill_tokens", load.get("prompt"), "one prompt in one step", "low")
     load.offer("tokens_per_step", figure(graph, server, "acceptance_length"), "the acceptance length", "high")
+    return load
+
+
+def _traced_workload(graph: Graph, decode: int | None, prefill: int | None) -> Workload:
+    load, steps = Workload(), graph["steps"]
+
+    def offer_tokens(name: str, step: int, source: str) -> None:
+        grids = steps.tokens_inferred[step]
+        source += "'s launch grids, padding included" if grids else ""
+        load.offer(name, int(steps.tokens[step]), source, "medium" if grids else "high")
+
+    if decode is not None:
+        running = int(steps.running[decode])
+        load.offer("batch", running, "the median decode step", "high")
+        if steps.tokens[decode] > running:
+            offer_tokens("decode_tokens", decode, "the median decode step")
+        if running > 0:
+            load.offer("context", steps.kv_tokens[decode] / running, "that step's requests", "high")
+    if prefill is not None and steps.tokens[prefill] > 0:
+        offer_tokens("prefill_tokens", prefill, "the median prefill step")
+        if (prompts := int(steps.running[prefill])) > 0:
+            prompt = steps.tokens[prefill] / prompts
+            load.offer("prefill_prompt", prompt, "that step's tokens for each request", "medium")
+        load.offer("prefill_prompt", 1, "not known, so the least is assumed", "low")
     return load
 
 

@@ -40,7 +40,13 @@ def setting(graph: Graph, server: int | None, *names: str) -> str | None:
     return values.pop() if len(values) == 1 else None
 
 
-def speculates(graph: Graph, server: int | None) -> bool:
+def speculates(graph: Graph, server: int | None, decode: int | None) -> bool:
+    """By its flags, its figures, or the decode step that is given."""
+    steps = graph["steps"]
+    if decode is not None:
+        verifies = 0 < steps.running[decode] < steps.tokens[decode] and not steps.tokens_inferred[decode]
+        if verifies or steps.draft_passes[decode] > 0:
+            return True
     on = any(setting(graph, server, name) not in (None, "none") for name in _SPECULATION)
     return on or figure(graph, server, "acceptance_length") is not None
 
