@@ -1,6 +1,7 @@
 """Layers, roles, shapes, speculation and the critical path, on small traces that are spelt out here."""
 
 import json
+import random
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,8 @@ NAMES = {
     "q": QUANT,
     "C": "vllm::cross_device_reduce_1stage<half, 2>",
     "S": PICK,
+    "r": "moe_align_block_size_kernel",
+    "B": "flash_bwd_kernel",
 }
 LAYER = "NGAGNGaG"
 CONFIG = {
@@ -112,6 +115,11 @@ def test_experts_read_the_weights_that_their_tokens_reach(tmp_path):
     assert ask(down("bytes")) == [round(8 * (1 - 0.75**4) * 512 * 128 + 8 * 128 + 2 * 8 * 512)]
 
 
+@pytest.mark.parametrize(("layer", "roles"), [("NGAGNGrGaG", {"qkv", "output", "head"}), ("NGBGNGaG", set())])
+def test_unknown_experts_and_backward_passes_get_no_roles(tmp_path, layer, roles):
+    assert set(asking(*served(tmp_path, layer * 3 + "NGS"))("[k.role for k in kernels]")) == roles
+
+
 def test_another_models_config_gives_no_shapes(tmp_path):
     graph = graph_of(*served(tmp_path, LAYER * 3 + "NGS", num_hidden_layers=5))
     assert (graph["kernels"].flops == -1).all()
@@ -199,6 +207,31 @@ def test_only_the_longer_of_two_branches_is_critical(tmp_path):
     assert ask("[k.name for k in kernels if k.critical]") == ["fork", "long", "join"] * 3
     # The least of the three steps' slack, less the microsecond that is allowed for.
     assert ask("[k.slack for k in kernels if not k.critical]") == [49_000] * 6
+
+
+def schedule(work):
+    """The ends of kernels that each start once their stream, and the kernel that they wait for, are done."""
+    ends, free = [], {}
+    for stream, waits_for, length in work:
+        free[stream] = max(free.get(stream, 0), 0 if waits_for is None else ends[waits_for]) + length
+        ends.append(free[stream])
+    return ends
+
+
+def test_removing_all_that_is_off_the_critical_path_saves_nothing(tmp_path):
+    draw, trace, works = random.Random(1), Trace(), []
+    for step in range(20):
+        waits = [draw.randrange(i) if i and draw.random() < 0.4 else None for i in range(30)]
+        works.append([(draw.randrange(3), wait, draw.randint(2, 60)) for wait in waits])
+        start = 3000 * (step + 1)
+        trace.range(DECODE, start - 50, 40)
+        for i, ((stream, _, length), end) in enumerate(zip(works[-1], schedule(works[-1]), strict=True)):
+            trace.kernel(f"k{step}_{i}", start + end - length, length, start - 45 + i, stream=stream)
+    hidden = set(asking(trace.write(tmp_path / "t.json"))("[k.name for k in kernels if not k.critical]"))
+    assert len(hidden) > 200
+    for step, work in enumerate(works):
+        without = [(s, w, 0 if f"k{step}_{i}" in hidden else n) for i, (s, w, n) in enumerate(work)]
+        assert max(schedule(without)) == max(schedule(work))
 
 
 def test_kv_lengths_from_the_recorder_match_the_requests():

@@ -8,12 +8,12 @@ from collections import defaultdict
 
 import numpy as np
 
-from horus_rules.graph.intervals import reach_before
+from horus_rules.graph.intervals import Coverage, reach_before
 from horus_rules.graph.table import MISSING, Array, Table, groups, runs
 from horus_rules.units import US
 
 _NEAR_ENOUGH = 1 * US  # of two kernels that end this close together, either may have been waited for
-_MOST_SOLVED = 15_000  # kernels; the steps that are left over count as critical throughout
+_MOST_SOLVED = 50_000  # kernels; the steps that are left over count as critical throughout
 _END = -1
 
 
@@ -36,6 +36,8 @@ def _concurrent_steps(kernels: Table, step_count: int) -> list[Array]:
     concurrent = np.zeros(step_count + 1, bool)
     for _, rows in runs(kernels.device):
         own = kernels.only("start", "end", "stream", "step")[rows]
+        if own.stream.min() == own.stream.max():
+            continue
         overlaps = (own.stream[1:] != own.stream[:-1]) & (own.start < reach_before(own.end))[1:]
         concurrent[own.step[1:][overlaps & (own.step[1:] == own.step[:-1])]] = True
     concurrent[MISSING] = False
@@ -50,6 +52,18 @@ def _concurrent_steps(kernels: Table, step_count: int) -> list[Array]:
 
 
 def _slack(step: Table) -> Array:
+    """Only a stretch of unbroken work on several streams holds any."""
+    stretch = np.searchsorted(Coverage.of(step.start, step.end).start, step.start, side="right")
+    one_stream = np.zeros(stretch.max() + 1, np.int64)
+    one_stream[stretch] = step.stream
+    shared = np.isin(stretch, stretch[step.stream != one_stream[stretch]])
+    slack = np.zeros(len(step), np.int64)
+    if shared.any():
+        slack[shared] = _distances_to_end(step[shared])
+    return slack
+
+
+def _distances_to_end(step: Table) -> Array:
     """An edge weighs the time for which its first kernel was done and the second still waited for another.
 
     A kernel's slack is then its shortest distance to the step's end. Rows come by stream, then by start.

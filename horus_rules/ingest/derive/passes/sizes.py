@@ -30,14 +30,17 @@ class Sizes:
         self.of_kernel = missing(kernel_count)
 
     def add(self, ids: Array, alike: list[Array], size_of: Callable[[int], Size | None]) -> None:
-        """Kernels with equal values in all of `alike` have one size. `size_of` takes a position in `ids`."""
+        """Kernels with equal values in all of `alike` have one size. `size_of` takes a position in `ids`.
+
+        A size replaces an earlier one, and None leaves it.
+        """
         examples, case = cases(alike)
         numbers = missing(len(examples))
         for number, position in enumerate(examples.tolist()):
             if size := size_of(position):
                 numbers[number] = len(self.all)
                 self.all.append(size)
-        self.of_kernel[ids] = np.where(numbers[case] == MISSING, self.of_kernel[ids], numbers[case])
+        self.of_kernel[ids] = np.maximum(numbers[case], self.of_kernel[ids])
 
     def write(self, graph: Graph) -> None:
         """A recorded shape's text, and a precision that the name gives, stay."""
@@ -46,8 +49,8 @@ class Sizes:
         for column, bits in {"m": 32, "n": 32, "k": 32, "flops": 64, "bytes": 64}.items():
             values = (getattr(size, column) for size in sizes)
             fitting = [value if value and 0 < value < 2 ** (bits - 1) else MISSING for value in values]
-            kernels.columns[column] = np.array(fitting, f"int{bits}")[which]
-        kernels.shape_inferred = np.array([size.inferred for size in sizes])[which]
+            kernels.columns[column] = np.array(fitting, f"int{bits}").take(which)
+        kernels.shape_inferred = np.array([size.inferred for size in sizes]).take(which)
 
         shapes: Numbering[str] = Numbering()
         shape = shapes.add_all(size.shape for size in sizes)
@@ -58,7 +61,9 @@ class Sizes:
             added[column] = np.array([PRECISIONS.index(name) if name else MISSING for name in named], np.int8)
         for column, by_size in added.items():
             known = kernels.columns[column]
-            kernels.columns[column] = np.where(known == MISSING, by_size[which], known)
+            kernels.columns[column] = np.where(
+                known == MISSING, by_size.astype(known.dtype).take(which), known
+            )
 
 
 def steps_with(graph: Graph, holds: Array) -> Array:
@@ -74,7 +79,7 @@ def cases(columns: list[Array]) -> tuple[Array, Array]:
         if count * span >= 2**62:
             case, count = cases([case])[1].astype(np.int64), len(case)
             column, span = cases([column])[1], len(column) + 1
-        case, count = case * span + column - MISSING, count * span
+        case, count = case * span + column, count * span
     encoded = pa.array(case).dictionary_encode()  # by hashing, which is faster than a sort
     case = encoded.indices.to_numpy()
     examples = np.empty(len(encoded.dictionary), np.int64)

@@ -32,7 +32,7 @@ class KernelNames:
 
     def kernels(self, wanted: Array) -> Array:
         """The ids of the kernels whose name is wanted."""
-        return np.flatnonzero(wanted[self.of_kernel])
+        return np.flatnonzero(wanted.take(self.of_kernel))
 
     def in_family(self, *names: str) -> Array:
         return np.isin(self.family, families(*names))
@@ -53,4 +53,4 @@ def add_traits(kernels: Table, names: KernelNames) -> None:
     weights = np.where(matmul, np.where((weights == MISSING) & ~unpacks, precision, weights), MISSING)
     traits = {"backend": backend, "fuses": fuses, "precision": precision, "weight_precision": weights}
     for column, by_name in traits.items():
-        kernels.columns[column] = by_name.astype(np.int8)[names.of_kernel]
+        kernels.columns[column] = by_name.astype(np.int8).take(names.of_kernel)
