@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from horus_rules.diagnose.diff_steps import steps_in
+from horus_rules.diagnose.pictures_roofline import Roofline, roofline
 from horus_rules.diagnose.report import _Model
 from horus_rules.graph.intervals import Coverage, reach_before
 from horus_rules.graph.model import Graph
@@ -67,11 +68,17 @@ class Pictures(_Model):
     timeline: Timeline | None
     step: StepDetail | None
     loads: list[Load]
+    roofline: Roofline | None
 
 
 def pictures(graph: Graph) -> Pictures:
     """Of a graph that has a window."""
-    return Pictures(timeline=_timeline(graph), step=_step(graph), loads=list(_loads(graph))[:_SERVERS])
+    return Pictures(
+        timeline=_timeline(graph),
+        step=_step(graph),
+        loads=list(_loads(graph))[:_SERVERS],
+        roofline=roofline(graph),
+    )
 
 
 def _timeline(graph: Graph) -> Timeline | None:

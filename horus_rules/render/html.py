@@ -9,7 +9,7 @@ from markupsafe import Markup
 from horus_rules import units
 from horus_rules.diagnose.pictures import Pictures
 from horus_rules.diagnose.report import Report
-from horus_rules.render import drawings, ledger
+from horus_rules.render import drawings, ledger, roofline
 from horus_rules.render.document import Ledger, document, spans
 from horus_rules.render.layout import Block, Bullets, Heading, Labelled
 from horus_rules.render.names import short_name
@@ -58,7 +58,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(drawings=drawings, ledger=ledger, units=units)
+    environment.globals.update(drawings=drawings, ledger=ledger, roofline=roofline, units=units)
     environment.filters.update(
         prose=_prose, inert=inert, short_name=short_name, kind=lambda block: type(block).__name__
     )
