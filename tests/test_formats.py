@@ -18,7 +18,7 @@ from horus_rules.render.report import print_report
 from horus_rules.render.sarif import as_sarif
 from horus_rules.render.terminal import inert
 from tests.conftest import ROOT
-from tests.pages import HOSTILE, hostile_trace, page_of
+from tests.pages import HOSTILE, hostile_trace, page_of, trace_with_shapes
 from tests.traces import ALL_REDUCE, GEMM, NORM, Trace, graph_of
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -125,6 +125,22 @@ def test_the_step_in_detail_is_a_typical_one(slow):
     )
     assert step.end_ns - step.start_ns == pytest.approx(np.median(steps.duration[steps.phase == 1]), rel=0.1)
     assert step.kernels[0].time_ns >= step.kernels[-1].time_ns > 0
+
+
+def test_the_roofline_places_a_multiply_by_its_shape(tmp_path):
+    roofline = pictures(graph_of(trace_with_shapes(tmp_path))).roofline
+    down = next(point for point in roofline.points if point.name == "down")
+    flops, moved = 2 * 4 * 512 * 2048, 2 * (4 * 512 + 4 * 2048 + 512 * 2048)
+    assert (down.shape, down.count, down.inferred) == ("4 x 512 x 2048", 3, True)
+    assert (down.flops_per_ns, down.intensity) == pytest.approx((flops / 10_000, flops / moved))
+    assert down.roof_flops_per_ns == pytest.approx(3350 * flops / moved)
+
+
+def test_a_roofline_says_what_it_lacks(tmp_path):
+    page = page_of(trace_with_shapes(tmp_path, gpu="Unheard Of 9000"))
+    assert "<circle" in page and 'class="roof"' not in page and "ceilings are not known" in page
+    page = page_of(trace_with_shapes(tmp_path) / "trace.json")
+    assert "<circle" not in page and "No kernel's shape is known" in page
 
 
 def test_a_log_gives_its_load(corpus):

@@ -71,25 +71,31 @@ def _clues(graph: Graph) -> dict[str, list[_Clue | None]]:
     def per_request(figure: str) -> Array | None:
         return np.array([figures[figure] / finished]) if finished and figure in figures else None
 
+    layers = steps.layers[steps.layers > 0]
+    decoding = steps[steps.in_focus & (steps.phase == Phase.DECODE)]
+    sized = decoding[(decoding.kv_tokens > 0) & (decoding.running > 0)]
     models = {server["model"] for server in servers} - {None}
     return {
         # A model is one whether it is named by a path or by its id on a hub.
         "model": [
             _Clue(_joined(models), _joined(m.rstrip("/").rpartition("/")[2].lower() for m in models))
             if models
-            else None
+            else None,
+            _in_part(f"{np.median(layers):.0f} layers a rank" if len(layers) else None),
         ],
         "hardware": [
             _named(_joined(f"{count} x {name}" for name, count in cards.items()) if all(cards) else None),
             _in_part(None if run.gpus is None else counted(run.gpus, "GPU")),
         ],
         "batch": [
-            load(steps.running[steps.in_focus & (steps.phase == Phase.DECODE)], "requests a decode step"),
+            load(decoding.running, "requests a decode step"),
             load(samples.running[samples.in_focus & (samples.running > 0)], "requests running"),
+            load(decoding.tokens[decoding.tokens_inferred], "rows a decode step, by launch grids"),
             load(np.array([figures.get("mean_running", MISSING)]), "requests running"),
             load(results.concurrency, "requests at a time"),
         ],
         "context": [
+            load(sized.kv_tokens / sized.running, "cached tokens a decoding request", "cached"),
             load(requests.prompt_tokens[requests.in_focus], "prompt tokens a request"),
             load(done.input_tokens / done.completed, "prompt tokens a request"),
             load(done.output_tokens / done.completed, "output tokens a request", "output"),

@@ -70,6 +70,8 @@ def _phase(phase: Phase, a: Graph, of_a: Array, b: Graph, of_b: Array) -> PhaseD
             " and ".join(f"{np.median(each.columns[name]):,.0f} {name}" for name in stated) for each in steps
         )
         notes.append("UNLIKE STEPS: typically {} in A, against {} in B.".format(*typical))
+    if "tokens" in stated and any(each.tokens_inferred.any() for each in steps):
+        notes.append("Sizes are inferred from launch grids, which may include padding.")
     if cold := [side for side, each in zip("AB", steps, strict=True) if not each.warm.any()]:
         notes.append(f"Only a first, cold step of this phase was traced in {' and '.join(cold)}.")
     samples = Sample.of_steps(a, of_a, weights[0]), Sample.of_steps(b, of_b, weights[1])

@@ -7,8 +7,8 @@ import numpy as np
 from horus_rules.diagnose.report import _Model
 from horus_rules.graph.architecture import PRECISIONS
 from horus_rules.graph.model import Graph
-from horus_rules.graph.table import MISSING, Table, groups
-from horus_rules.graph.vocabulary import FAMILIES, Role, words
+from horus_rules.graph.table import MISSING, Table, follow, groups
+from horus_rules.graph.vocabulary import FAMILIES, SERVING_PHASES, Phase, Role, words
 from horus_rules.ingest.derive.passes.sizes import cases
 
 _POINTS = 12
@@ -16,9 +16,10 @@ _PEAK_OF = {"bf16": "bf16", "fp16": "bf16", "fp8": "fp8", "int8": "int8", "fp4":
 
 
 class Point(_Model):
-    """Kernels of one role, shape and precision, whose work is within a factor of two."""
+    """Kernels of one role, phase, shape and precision, whose work is within a factor of two."""
 
     name: str  # their role, else their family
+    phase: str | None
     shape: str | None  # m x n x k
     precision: str | None
     inferred: bool
@@ -46,7 +47,9 @@ def roofline(graph: Graph) -> Roofline | None:
         return None
     device = devices.rank.argmin()
     columns = ("family", "role", "m", "n", "k", "precision", "flops", "bytes", "duration", "shape_inferred")
-    kernels = graph["kernels"].only(*columns)[(graph["kernels"].device == device) & graph["kernels"].in_focus]
+    every = graph["kernels"]
+    kernels = every.only("step", *columns)[(every.device == device) & every.in_focus]
+    kernels.phase = follow(graph["steps"].phase, kernels.step)
     sized = kernels[(kernels.flops > 0) & (kernels.bytes > 0) & (kernels.duration > 0)]
     name, bandwidth, peaks = None, None, {}
     if (gpu := devices.hardware[device]) != MISSING:
@@ -69,7 +72,7 @@ def _largest_groups(sized: Table) -> list[Table]:
     if not len(sized):
         return []
     work = np.log2(sized.flops).astype(np.int64)
-    _, case = cases([sized.family, sized.role, sized.n, sized.k, sized.precision, work])
+    _, case = cases([sized.family, sized.role, sized.phase, sized.n, sized.k, sized.precision, work])
     largest = np.argsort(-np.bincount(case, sized.duration), kind="stable")[:_POINTS]
     rows = dict(groups(case))
     return [sized[rows[each]] for each in largest.tolist()]
@@ -89,6 +92,7 @@ def _point(alike: Table, bandwidth: float | None, peaks: dict[str, float]) -> Po
             roof = bandwidth * intensity
     return Point(
         name=FAMILIES[alike.family[0]] if role == MISSING else words(Role)[role],
+        phase=words(Phase)[alike.phase[0]] if alike.phase[0] in SERVING_PHASES else None,
         shape=None if MISSING in (alike.m.min(), n, k) else f"{rows} x {n} x {k}",
         precision=precision,
         inferred=alike.shape_inferred.any(),

@@ -16,7 +16,7 @@ from horus_rules.render.names import short_name
 from horus_rules.render.sections import FINDINGS, REFERENCE
 from horus_rules.render.terminal import inert
 
-_FOLDED_ABOVE = 6
+_FOLDED_ABOVE, _LONG_CODE = 6, 30
 
 
 @dataclass
@@ -66,4 +66,6 @@ def _environment() -> Environment:
 
 
 def _prose(text: str) -> Markup:
-    return Markup().join(Markup("<code>%s</code>") % part if code else part for part, code in spans(text))
+    """Short code is kept on one line, or a flag would break at its dashes."""
+    tags = Markup("<code>%s</code>"), Markup('<code class="long">%s</code>')
+    return Markup().join(tags[len(part) > _LONG_CODE] % part if code else part for part, code in spans(text))

@@ -1,5 +1,6 @@
 """The few blocks that a report is made of. They are plain data, which each format draws its own way."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ from rich.text import Text
 from horus_rules.render.terminal import inert
 
 Row = tuple[str, str]
+
+_SETTING = re.compile(r"(?:(?<=[Aa]dd )|(?<=[Rr]emove ))`([^`]+)`")  # plain in a terminal, to be copied
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Labelled:
         grid.add_column(style=self.style, no_wrap=True)
         grid.add_column(overflow="fold")
         for label, text in self.rows:
-            grid.add_row(Text(inert(label)), Text(inert(text)))
+            grid.add_row(Text(inert(label)), Text(_SETTING.sub(r"\1", inert(text))))
         return grid
 
 

@@ -103,7 +103,8 @@ def is_above_its_roof(point: Point) -> bool:
 
 
 def _name(point: Point) -> str:
-    return ", ".join(filter(None, [point.name.replace("_", " "), point.shape, point.precision]))
+    what = " ".join(filter(None, [point.phase, point.name.replace("_", " ")]))
+    return ", ".join(filter(None, [what, point.shape, point.precision]))
 
 
 def _labels(points: list[Mark]) -> list[Mark]:

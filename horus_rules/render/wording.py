@@ -17,7 +17,10 @@ def finding_rows(finding: Finding, report: Report, verbose: bool) -> list[Row]:
         ("Bound", bound(finding, report)),
         ("Why", finding.message),
         *(("Evidence", evidence(each)) for each in finding.evidence[: None if verbose else 1]),
-        *(("Remedy", remedy(each, report)) for each in finding.remedies[: None if verbose else 2]),
+        *(
+            ("Or" if index else "Remedy", remedy(each, report))
+            for index, each in enumerate(finding.remedies[: None if verbose else 2])
+        ),
     ]
 
 
@@ -55,7 +58,7 @@ def remedy(remedy: Remedy, report: Report) -> str:
     parts = []
     for engine, name in ENGINE_NAMES.items():
         changes = [
-            f"{'add' if change.action == 'set' else 'remove'} {change.spelling}"
+            f"{'add' if change.action == 'set' else 'remove'} `{change.spelling}`"
             for change in remedy.changes
             if change.engine == engine
         ]

@@ -6,7 +6,7 @@ import pytest
 
 from fixtures.synthetic import Fault, Scenario, simulate, write_nsight
 from tests.conftest import ROOT
-from tests.pages import hostile_trace, page_of
+from tests.pages import hostile_trace, page_of, trace_with_shapes
 
 pytestmark = pytest.mark.engine
 
@@ -39,9 +39,10 @@ def synthetic(folder):
     [
         (synthetic, {"ledger", "timeline", "step"}),
         (hostile_trace, {"ledger", "timeline", "step"}),
+        (trace_with_shapes, {"roofline"}),
         (lambda folder: ROOT / "fixtures/captures/vllm", {"timeline", "load"}),
     ],
-    ids=["synthetic", "hostile", "capture"],
+    ids=["synthetic", "hostile", "shapes", "capture"],
 )
 def test_the_page_stands_alone_and_fits(browser, tmp_path, make, expected):
     file = tmp_path / "report.html"
