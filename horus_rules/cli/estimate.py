@@ -5,19 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from horus_rules.cli.common import Format, OutputFormat, reporting_errors
+from horus_rules.cli import options
+from horus_rules.cli.common import Format, OutputFormat, print_json, reporting_errors
 from horus_rules.render.terminal import console
-
-HardwareFiles = Annotated[
-    list[Path] | None,
-    typer.Option(
-        metavar="FILE", readable=False, help="A hardware file that adds or changes GPUs. May be repeated."
-    ),
-]
-GpuOption = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="The kind of GPU, such as H100, where the input does not name it."),
-]
 
 
 def _count(meaning: str) -> Any:
@@ -43,13 +33,15 @@ def estimate(
     kv_cache: Annotated[
         str | None, typer.Option(metavar="PRECISION", help="The same for the KV cache.")
     ] = None,
-    hardware: HardwareFiles = None,
+    hardware: options.Hardware = None,
+    config: options.Config = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Estimate what a model should cost on a GPU, with no trace. Nothing is measured."""
     from horus_rules.diagnose.costs.estimate import estimate as estimate_costs
 
     with reporting_errors():
+        settings = options.settings_from(config)
         ledger = estimate_costs(
             model,
             gpu,
@@ -62,10 +54,10 @@ def estimate(
             attention_dp=attention_dp,
             weights=weights,
             kv_cache=kv_cache,
-            hardware=hardware or (),
+            hardware=[*map(settings.located, settings.hardware), *(hardware or ())],
         )
     if output is Format.JSON:
-        print(ledger.model_dump_json(indent=2))
+        print_json(ledger.model_dump())
         return
     from horus_rules.render.costs import cost_blocks
     from horus_rules.render.layout import print_blocks
