@@ -5,12 +5,13 @@ import numpy as np
 from horus_rules.graph.architecture import BYTES_PER_VALUE
 from horus_rules.graph.model import Graph
 from horus_rules.graph.table import MISSING, Array, follow
-from horus_rules.graph.vocabulary import Role, Stage, ops
+from horus_rules.graph.vocabulary import Phase, Role, Stage, ops
 from horus_rules.ingest.derive.passes.served import Served
 from horus_rules.ingest.derive.passes.sizes import Size, Sizes, cases, steps_with
 from horus_rules.ingest.derive.passes.traits import KernelNames
 
 _PREFILL, _DECODE, _HELPER = ops("prefill_attention", "decode_attention", "attention_helper")
+_WHOLE, _PROMPTS, _DECODES = range(3)
 
 
 def size_attention(
@@ -26,21 +27,24 @@ def size_attention(
     step, op = kernels.step[ids], kernels.op[ids]
     layer = cases([step, kernels.layer[ids]])[1]
     every, prefills, decodes = (np.bincount(layer, w)[layer] for w in (None, op == _PREFILL, op == _DECODE))
-    apart = (every == 2) & (prefills == 1) & (decodes == 1)
-    ids, step, op, apart = (column[apart | (every == 1)] for column in (ids, step, op, apart))
+    # Of a mixed step's two kernels, it is enough that one says what it is for.
+    apart = (every == 2) & (np.maximum(prefills, decodes) == 1) & (steps.phase[step] == Phase.MIXED)
+    for_prompts = np.where(prefills == 1, op == _PREFILL, op != _DECODE)
+    part = np.where(apart, np.where(for_prompts, _PROMPTS, _DECODES), _WHOLE)
+    ids, step, part = (column[apart | (every == 1)] for column in (ids, step, part))
 
     whole = np.array([steps.tokens, steps.kv_tokens, steps.attention_pairs]).T
     prompts = np.array([steps.prefill_tokens, steps.prefill_kv_tokens, steps.prefill_pairs]).T
-    parts = {_PREFILL: prompts, _DECODE: whole - prompts}
+    parts = {_WHOLE: whole, _PROMPTS: prompts, _DECODES: whole - prompts}
     target = kernels.stage == Stage.TARGET
     absorbs, expands = (steps_with(graph, target & (kernels.role == r)) for r in (Role.K_ABSORB, Role.KV_UP))
 
     def size_of(at: int) -> Size | None:
         own = step[at]
-        work = (parts[op[at]] if apart[at] else whole)[own].tolist()
+        work = parts[part[at]][own].tolist()
         return _size(served[model_of[own]], *work, absorbs=absorbs[own], expands=expands[own])
 
-    sizes.add(ids, [step, op, apart], size_of)
+    sizes.add(ids, [step, part], size_of)
 
 
 def _size(
