@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from horus_rules.cli import source
+from horus_rules.cli import rules, source
 from horus_rules.cli.capture import capture
 from horus_rules.cli.check import check
 from horus_rules.cli.common import OUR_BUG
@@ -43,6 +43,7 @@ def _options(
 app.command()(check)
 app.command()(query)
 app.command(context_settings={"allow_interspersed_args": False})(capture)
+app.add_typer(rules.app, name="rules")
 app.add_typer(source.app, name="source")
 
 
