@@ -10,6 +10,7 @@ import msgspec
 
 from horus_rules.errors import HorusError, InputError, did_you_mean
 from horus_rules.resources import LIBRARY
+from horus_rules.text_files import read_typed
 
 VERSION = 1
 _FORM = "docs/costs.md gives the form of a hardware file."
@@ -28,7 +29,7 @@ class Assumptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Gpu(Assumptions, frozen=True, kw_only=True):
     key: str
-    name: str
+    name: Annotated[str, msgspec.Meta(min_length=1)]
     match: str
     source: str
     vendor: str | None = None
@@ -85,13 +86,12 @@ class Catalogue:
 
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(path, f"cannot be read ({error.strerror})", "Check the path.") from None
+        document = tomllib.loads(read_typed(path))
     except (ValueError, RecursionError) as error:
-        raise InputError(path, f"this is not TOML in UTF-8 ({error})", _FORM) from None
+        raise InputError(path, f"this is not TOML ({error})", _FORM) from None
     if document.get("version") != VERSION:
-        cause = f"`version` is {document.get('version', 'missing')}, and this release reads {VERSION}"
+        stated = repr(document["version"]) if "version" in document else "missing"
+        cause = f"`version` is {stated}, and this release reads the number {VERSION}"
         raise InputError(path, cause, f"Start the file with `version = {VERSION}`.")
     for key in sorted(document.keys() - {"version", "assumptions", "gpu"}):
         raise InputError(path, f"`{key}` is not `version`, `assumptions` or `gpu`", _FORM)
