@@ -9,6 +9,7 @@ from horus_rules.render.wording import briefly
 from horus_rules.units import counted, format_duration, format_number, format_share, format_value
 
 _ROWS, _FLAGS, _LONGEST_VALUE = 5, 12, 60
+_LARGE = 0.05
 _DRAFT = "DRAFT: this shows what moved, not why, nor that it would again. Only repeated runs give a verdict."
 
 
@@ -90,7 +91,11 @@ def _phase(phase: PhaseDiff, verbose: bool) -> Iterator[Block]:
         yield Bullets("!", phase.notes)
     tested = time.noise is not None or phase.phase == "window"
     most = None if verbose else _ROWS if tested else 3
-    yield from _table("Bucket", phase.buckets, most, verbose)
+    # A few long pauses scatter too much to pass the test, yet may be all of the difference.
+    large = [b for b in phase.buckets if verbose or b.outcome != "noise" or abs(b.change) > _LARGE * time.a]
+    yield from _table("Bucket", large, most, with_noise=True)
+    if time.outcome == "noise" and abs(time.change) > _LARGE * time.a:
+        yield Paragraph("The steps vary too much to settle a change of this size. Trace more of them.")
     if len({each.outcome for each in phase.ranks}) > 1 or (verbose and phase.ranks):
         yield from _table("Compute by rank", phase.ranks, most, verbose)
     present = [each for each in phase.kernels if each.a_count and each.b_count]
