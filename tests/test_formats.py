@@ -11,6 +11,7 @@ from rich.console import Console
 import horus_rules
 from fixtures.synthetic import Fault, Scenario, simulate, write_nsight
 from horus_rules.diagnose.pictures import pictures
+from horus_rules.diagnose.report import Choices, Superseded, Suppressed
 from horus_rules.graph import ledger
 from horus_rules.render import wording
 from horus_rules.render.markdown import as_markdown
@@ -61,7 +62,7 @@ def test_markdown_keeps_text_as_text(hostile):
     page = MARKDOWN.render(as_markdown(report.model_copy(update={"warnings": lines}), verbose=True))
     assert not tags(page) & {"script", "img", "a", "b", "em", "ol", "hr", "blockquote"}
     assert page.count("<h1>") == 1 and "\x1b" not in page
-    assert re.findall("<li>(.*)</li>", html.unescape(page))[-len(lines) :] == list(map(inert, lines))
+    assert set(map(inert, lines)) <= set(re.findall("<li>(.*)</li>", html.unescape(page)))
 
 
 def test_html_keeps_text_as_text(hostile):
@@ -82,7 +83,7 @@ def test_sarif_has_a_result_for_each_finding(slow, monkeypatch):
     (run,) = as_sarif(report)["runs"]
     first, rules = run["results"][0], run["tool"]["driver"]["rules"]
     assert [rules[result["ruleIndex"]]["id"] for result in run["results"]] == [
-        f.rule for f in report.findings
+        f.rule for f in (*report.findings, *report.superseded)
     ]
     assert first["locations"][0]["physicalLocation"]["artifactLocation"] == {"uri": "slow.sqlite"}
     assert (first["level"], first["properties"]["bound"]) == ("warning", report.findings[0].bound)
@@ -99,6 +100,28 @@ def test_sarif_points_at_the_engines_line_and_then_the_input(hostile):
     }
     uri = result["relatedLocations"][-1]["physicalLocation"]["artifactLocation"]["uri"]
     assert unquote(uri) == f"file://{hostile}" and " " not in uri
+
+
+def test_what_is_set_aside_is_still_told(slow):
+    report = horus_rules.check(slow)
+    cause = report.findings[0]
+    changes = {
+        "findings": [cause],
+        "superseded": [Superseded(**dict(cause) | {"rule": "symptom"}, by=[cause.rule])],
+        "suppressed": [Suppressed(**dict(cause) | {"rule": "known"}, reason="Bought and paid for.")],
+        "settings": Choices(file=None, ignored=["unwanted"], thresholds={"a.b": "5%"}),
+    }
+    report = report.model_copy(update=changes)
+    text = as_markdown(report, verbose=False)
+    for expected in (
+        "**Explains:** symptom",
+        "Suppressed: Bought and paid for.",
+        "a.b = 5%; unwanted not run",
+    ):
+        assert expected in text
+    assert cause.title in text.split("## Start here")[1]
+    _, symptom, known = as_sarif(report)["runs"][0]["results"]
+    assert (symptom["level"], known["suppressions"][0]["justification"]) == ("note", "Bought and paid for.")
 
 
 def test_the_timeline_adds_up_to_the_ledger(slow, tmp_path):

@@ -1,12 +1,11 @@
 """`horus-rules diff`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from horus_rules.cli.common import Format, OutputFormat, reporting_errors
+from horus_rules.cli.common import Format, OutputFormat, print_json, reporting_errors
 from horus_rules.cli.progress import progress_bar
 from horus_rules.graph.window import Window
 from horus_rules.render.terminal import console
@@ -29,7 +28,7 @@ def diff(
     with reporting_errors(), progress_bar() as progress:
         result = diff_paths(a, b, Window.parse(window), progress or (lambda stage, done: None))
     if output is Format.JSON:
-        print(json.dumps(result.model_dump(), indent=2))
+        print_json(result.model_dump())
     else:
         from horus_rules.render.diff import diff_blocks
         from horus_rules.render.layout import print_blocks

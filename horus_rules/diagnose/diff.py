@@ -6,13 +6,13 @@ from horus_rules.diagnose import diff_servers
 from horus_rules.diagnose.diff_conditions import compare_conditions
 from horus_rules.diagnose.diff_phases import compare_phases, overall
 from horus_rules.diagnose.diff_report import Diff, Side
+from horus_rules.diagnose.pipeline import loading
 from horus_rules.diagnose.report import Input
 from horus_rules.errors import HorusError
 from horus_rules.graph.focus import with_window
 from horus_rules.graph.model import Graph
 from horus_rules.graph.window import Window
 from horus_rules.ingest.inputs import Inputs, list_inputs
-from horus_rules.ingest.load import load
 from horus_rules.ingest.traces import Progress
 
 
@@ -24,7 +24,8 @@ def diff_paths(a: Path, b: Path, window: Window, progress: Progress) -> Diff:
 
 
 def graph_of(inputs: Inputs, window: Window, progress: Progress) -> Graph:
-    return with_window(load(inputs, progress), window)
+    with loading(inputs, progress) as graph:
+        return with_window(graph, window)
 
 
 def compare(a: Graph, b: Graph, names: tuple[str, str]) -> Diff:

@@ -13,7 +13,7 @@ from horus_rules.render import drawings, ledger, roofline
 from horus_rules.render.document import Ledger, document, spans
 from horus_rules.render.layout import Block, Bullets, Heading, Labelled
 from horus_rules.render.names import short_name
-from horus_rules.render.sections import FINDINGS, REFERENCE
+from horus_rules.render.sections import CLOSING, FINDINGS, REFERENCE
 from horus_rules.render.terminal import inert
 
 _FOLDED_ABOVE, _LONG_CODE = 6, 30
@@ -41,6 +41,8 @@ def as_html(report: Report, pictures: Pictures) -> str:
             sections.append(_Section(block))
         else:
             sections[-1].blocks.append(block)
+    # A terminal is read from its end, and a page from its top.
+    sections[1:] = sorted(sections[1:], key=lambda section: section.heading != Heading(CLOSING))
     # The pictures follow the findings, or else the overview.
     titles = [section.heading and section.heading.title for section in sections]
     split = titles.index(FINDINGS) + 1 if FINDINGS in titles else 1 + bool(report.devices)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from horus_rules.diagnose.report import Finding, Report
+from horus_rules.diagnose.report import Finding, Report, Superseded, Suppressed
 from horus_rules.render import wording
 from horus_rules.render.terminal import inert
 
@@ -22,24 +22,28 @@ _WARNING_FROM = 0.05
 
 def as_sarif(report: Report) -> Json:
     """Findings are results. Cleared rules are not, since code scanning would raise an alert for each."""
+    findings = [*report.findings, *report.superseded, *report.suppressed]
     notifications = [
         *({"level": "warning", "message": _message(warning)} for warning in report.warnings),
         *({"level": "note", "message": _message(f"Missing evidence: {n}")} for n in wording.needs(report)),
     ]
     rules = [
         {"id": f.rule, "shortDescription": _message(f.title), "properties": {"tags": ["performance", f.area]}}
-        for f in report.findings
+        for f in findings
     ]
     run = {
         "tool": {"driver": {"name": "horus-rules", "version": version("horus-rules"), "rules": rules}},
-        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notifications}],
+        "invocations": [
+            {"executionSuccessful": not report.failed, "toolExecutionNotifications": notifications}
+        ],
         "originalUriBaseIds": {_ENGINE_ROOT: {"description": _message("The engine's package folder.")}},
         "artifacts": [
             {"location": {"uri": _uri(each.path)}, "roles": ["analysisTarget"]} for each in report.inputs
         ],
-        "results": [_result(finding, index, report) for index, finding in enumerate(report.findings)],
+        "results": [_result(finding, index, report) for index, finding in enumerate(findings)],
         "properties": {
             "run": report.run.model_dump(),
+            "settings": report.settings.model_dump(),
             "cleared": [each.model_dump() for each in report.cleared if each.applies],
         },
     }
@@ -48,20 +52,24 @@ def as_sarif(report: Report) -> Json:
 
 def _result(finding: Finding, index: int, report: Report) -> Json:
     rows = wording.finding_rows(finding, report, verbose=True)
-    synthetic = ["The input is synthetic."] * report.run.synthetic
+    causes = finding.by if isinstance(finding, Superseded) else []
+    remarks = [f"It is a symptom of {', '.join(causes)}."] * bool(causes)
+    remarks += ["The input is synthetic."] * report.run.synthetic
     on_input = _location({"uri": _uri(report.inputs[0].path)}, 1)  # code scanning wants a line
     first, *related = [*_source_lines(finding, report), on_input]
     result = {
         "ruleId": finding.rule,
         "ruleIndex": index,
-        "level": "warning" if (finding.bound or 0) >= _WARNING_FROM else "note",
-        "message": _message(f"{finding.title}.", *(f"{label}: {text}" for label, text in rows), *synthetic),
+        "level": "warning" if (finding.bound or 0) >= _WARNING_FROM and not causes else "note",
+        "message": _message(f"{finding.title}.", *(f"{label}: {text}" for label, text in rows), *remarks),
         "locations": [first],
         "relatedLocations": related,
         # The figures and the file's name change with each capture, and the alert should stay the same.
         "partialFingerprints": {"rule/v1": hashlib.sha256(finding.rule.encode()).hexdigest()},
         "properties": finding.model_dump(include={"area", "status", "bound", "basis", "confidence", "ranks"}),
     }
+    if isinstance(finding, Suppressed):
+        result["suppressions"] = [{"kind": "external", "justification": finding.reason}]
     return result if finding.bound is None else result | {"rank": round(100 * finding.bound, 2)}
 
 

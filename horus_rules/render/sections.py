@@ -7,21 +7,23 @@ from horus_rules.render import wording
 from horus_rules.render.layout import Block, Bullets, Entry, Heading, Labelled, Paragraph
 from horus_rules.units import format_value
 
-FINDINGS = "Findings"
+FINDINGS, CLOSING = "Findings", "Start here"
 REFERENCE = _CLEARED, _NEEDS, _METRICS = "Not a lever", "Missing evidence", "Metrics"
 
-_IN_DETAIL = 3
+_IN_DETAIL, _EXPLAINED, _NAMED, _LACKS = 3, 4, 12, 3
 _BOUNDS = "A bound is the most of the window that a change can save. Bounds overlap: do not add them."
 
 
 def sections(report: Report, verbose: bool) -> Iterator[Block]:
-    judged = bool(report.findings or any(each.applies for each in report.cleared))
+    judged = bool(report.findings or report.suppressed or any(each.applies for each in report.cleared))
     if judged:
         yield from _findings(report, verbose)
+    yield from _set_aside(report, verbose)
     yield from _cleared(report, verbose)
     if report.needs and (judged or verbose or report.servers):
         yield Heading(_NEEDS)
-        yield Bullets("?", list(wording.needs(report)))
+        lacks = list(wording.needs(report))
+        yield Bullets("?", lacks if verbose else wording.first_few(lacks, _LACKS))
     if verbose and report.metrics:
         yield Heading(_METRICS)
         yield Labelled(
@@ -33,12 +35,22 @@ def sections(report: Report, verbose: bool) -> Iterator[Block]:
     if report.warnings:
         yield Heading("Warnings")
         yield Bullets("!", report.warnings if verbose else wording.briefly(report.warnings))
+    yield from _closing(report)
+
+
+def _closing(report: Report) -> Iterator[Block]:
+    """What stays on the screen when the rest has scrolled away."""
+    if top := report.findings[:_IN_DETAIL]:
+        yield Heading(CLOSING)
+        yield Labelled([(f"#{number}", wording.first_move(f, report)) for number, f in enumerate(top, 1)])
 
 
 def _findings(report: Report, verbose: bool) -> Iterator[Block]:
     if not report.findings:
         yield Heading(FINDINGS)
-        yield Paragraph("None among the rules that could be judged." if report.needs else "None.")
+        unjudged = report.needs or report.failed or report.settings.ignored
+        none = "None among the rules that could be judged" if unjudged else "None"
+        yield Paragraph(none + ", but for those set aside" * bool(report.suppressed) + ".")
         return
     yield Heading(FINDINGS, _BOUNDS)
     detailed = report.findings if verbose else report.findings[:_IN_DETAIL]
@@ -48,12 +60,27 @@ def _findings(report: Report, verbose: bool) -> Iterator[Block]:
         yield Paragraph(f"{', '.join(map(wording.in_short, rest))}. --verbose explains them.", "Also")
 
 
+def _set_aside(report: Report, verbose: bool) -> Iterator[Block]:
+    rows = list(wording.set_aside(report, verbose))
+    if chosen := wording.choices(report):
+        rows.append(("Settings", chosen))
+    if rows:
+        yield Heading("Set aside")
+        yield Labelled(rows)
+
+
 def _cleared(report: Report, verbose: bool) -> Iterator[Block]:
-    cleared = [each for each in report.cleared if each.applies]
+    cleared = sorted((each for each in report.cleared if each.applies), key=lambda each: -(each.bound or 0))
     if not cleared:
         return
     yield Heading(_CLEARED)
-    if explained := [each for each in cleared if verbose or each.bound]:
+    sized = [each for each in cleared if verbose or each.bound]
+    if explained := sized if verbose else sized[:_EXPLAINED]:
         yield Labelled([(each.rule, each.message) for each in explained], "green")
-    if absent := [each.rule for each in cleared if each not in explained]:
-        yield Paragraph(f"{', '.join(absent)}.", "No sign of", "green")
+    if small := [each.rule for each in sized[len(explained) :]]:
+        yield Paragraph(f"{wording.listed(small, _NAMED)}.", "Smaller still", "green")
+    if absent := [each.rule for each in cleared if each not in sized]:
+        if len(absent) > _NAMED:
+            yield Paragraph(f"{len(absent)} more rules found nothing; --verbose gives their figures.")
+        else:
+            yield Paragraph(f"{', '.join(absent)}.", "No sign of", "green")

@@ -16,12 +16,17 @@ def finding_rows(finding: Finding, report: Report, verbose: bool) -> list[Row]:
     return [
         ("Bound", bound(finding, report)),
         ("Why", finding.message),
+        *(("Explains", ", ".join(symptoms)) for symptoms in [_symptoms(finding, report)] if symptoms),
         *(("Evidence", evidence(each)) for each in finding.evidence[: None if verbose else 1]),
         *(
             ("Or" if index else "Remedy", remedy(each, report))
             for index, each in enumerate(finding.remedies[: None if verbose else 2])
         ),
     ]
+
+
+def _symptoms(finding: Finding, report: Report) -> list[str]:
+    return [in_short(each) for each in report.superseded if finding.rule in each.by]
 
 
 def bound(finding: Finding, report: Report) -> str:
@@ -45,6 +50,34 @@ def in_short(finding: Finding) -> str:
     return f"{finding.rule} {'(no bound)' if finding.bound is None else format_share(finding.bound)}"
 
 
+def first_move(finding: Finding, report: Report) -> str:
+    """A finding in one line, with the settings of its first remedy."""
+    size = "no bound" if finding.bound is None else f"up to {format_share(finding.bound)}"
+    changes = _changes(finding.remedies[0], report) if finding.remedies else []
+    return " ".join([f"{finding.title} ({size}, {finding.confidence} confidence).", *changes])
+
+
+def set_aside(report: Report, verbose: bool) -> Iterator[Row]:
+    """Findings that are not ranked. By default a symptom is named only under its cause."""
+    for hidden in report.suppressed:
+        yield in_short(hidden), f"Suppressed: {hidden.reason}" + f" {hidden.message}" * verbose
+    for symptom in report.superseded if verbose else ():
+        yield in_short(symptom), f"A symptom of {', '.join(symptom.by)}. {symptom.message}"
+
+
+def choices(report: Report) -> str:
+    """What the settings changed, if anything."""
+    chosen = report.settings
+    parts = [f"{name} = {value}" for name, value in chosen.thresholds.items()]
+    if chosen.ignored:
+        parts.append(f"{listed(chosen.ignored)} not run")
+    return "; ".join(parts) + f" ({chosen.file})" * bool(chosen.file) if parts else ""
+
+
+def listed(rules: list[str], most: int = 4) -> str:
+    return ", ".join(rules) if len(rules) <= most else counted(len(rules), "rule")
+
+
 def evidence(group: Evidence) -> str:
     name = short_name(group.name or "")
     is_a_word = not name or group.collection in ("gaps", "steps", "samples", "batches", "kv_allocations")
@@ -54,7 +87,7 @@ def evidence(group: Evidence) -> str:
     return f"{group.count:,} {what}, {format_duration(group.time_ns)} in all; {longest}{where}"
 
 
-def remedy(remedy: Remedy, report: Report) -> str:
+def _changes(remedy: Remedy, report: Report) -> list[str]:
     parts = []
     for engine, name in ENGINE_NAMES.items():
         changes = [
@@ -65,6 +98,11 @@ def remedy(remedy: Remedy, report: Report) -> str:
         if changes:
             text = ", ".join(changes)
             parts.append(f"{text[0].upper()}{text[1:]}." if report.run.engine else f"{name}: {text}.")
+    return parts
+
+
+def remedy(remedy: Remedy, report: Report) -> str:
+    parts = _changes(remedy, report)
     if kernel := remedy.kernel:
         arguments = "; ".join(
             f"{name}: {format_value(value, None)}" for name, value in kernel.arguments.items()
@@ -74,12 +112,12 @@ def remedy(remedy: Remedy, report: Report) -> str:
 
 
 def needs(report: Report) -> Iterator[str]:
+    """What would let most rules answer comes first."""
     by_lack: dict[tuple[str, str], list[str]] = {}
     for need in report.needs:
         by_lack.setdefault((need.missing, need.how), []).append(need.rule)
-    for (missing, how), rules in by_lack.items():
-        blocked = ", ".join(rules) if len(rules) <= 4 else counted(len(rules), "rule")
-        yield f"{missing[:1].upper()}{missing[1:]} (for {blocked}). {how}"
+    for (missing, how), rules in sorted(by_lack.items(), key=lambda item: -len(item[1])):
+        yield f"{missing[:1].upper()}{missing[1:]} (for {listed(rules)}). {how}"
 
 
 def briefly(warnings: list[str]) -> list[str]:
@@ -91,5 +129,9 @@ def briefly(warnings: list[str]) -> list[str]:
         first + f" Likewise in {counted(len(rest), 'more file')}." * bool(rest)
         for first, *rest in alike.values()
     ]
-    hidden = len(lines) - _WARNINGS
-    return [*lines[:_WARNINGS], f"{hidden} more; --verbose shows them."] if hidden > 1 else lines
+    return first_few(lines, _WARNINGS)
+
+
+def first_few(lines: list[str], most: int) -> list[str]:
+    hidden = len(lines) - most
+    return [*lines[:most], f"{hidden} more; --verbose shows them."] if hidden > 1 else lines
