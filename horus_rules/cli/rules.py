@@ -8,6 +8,7 @@ import typer
 from horus_rules import api
 from horus_rules.cli import options
 from horus_rules.cli.common import Format, OutputFormat, print_json, reporting_errors
+from horus_rules.cli.rules_fmt import fmt
 from horus_rules.ingest.inputs import list_rule_files
 from horus_rules.packs import find_packs
 from horus_rules.render.terminal import console
@@ -103,6 +104,9 @@ def lint(
         print_linted(linted, console())
     if linted.errors or (strict and linted.warnings):
         raise typer.Exit(1)
+
+
+app.command()(fmt)
 
 
 def _program(rules: list[Path] | None, settings: Settings) -> "Program":
