@@ -12,6 +12,7 @@ from horus_rules.ingest.records.client import CANCELLED, Run, Timing, request_id
 from horus_rules.lab.load.clock import Clock, watch
 from horus_rules.lab.load.plan import Plan
 from horus_rules.lab.load.result import LoadResult
+from horus_rules.lab.load.sharing import shared_prefix_share
 from horus_rules.lab.load.stream import Reply, RequestError
 from horus_rules.lab.load.workload import Conversation, Message
 from horus_rules.masking import MASK
@@ -41,6 +42,7 @@ async def run_load(
     if not addresses:
         raise HorusError("There is no server to send the load to. Give its address.")
     result = result or LoadResult()
+    result.shared_prefix_share = shared_prefix_share(plan.conversations)
     async with open_session(api_key, timeout) as session:
         replicas = [await Replica.connect(session, address) for address in addresses]
         try:

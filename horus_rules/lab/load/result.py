@@ -17,6 +17,7 @@ class LoadResult:
     timings: list[Timing] = field(default_factory=list)
     # The first explanation of each cause of failure. To show and not to save: it may quote a prompt.
     explanations: dict[str, str] = field(default_factory=dict)
+    shared_prefix_share: float | None = None  # of the planned prompts
 
     def summary(self) -> Summary:
         return summarise(self.run, self.timings)
@@ -24,8 +25,9 @@ class LoadResult:
 
 def write_timings(result: LoadResult, path: Path) -> None:
     run = msgspec.structs.replace(result.run, recorded=len(result.timings))
+    header = msgspec.structs.asdict(run) | {"shared_prefix_share": result.shared_prefix_share}
     timings = sorted(result.timings, key=lambda timing: timing.sent)
     try:
-        path.write_bytes(msgspec.json.Encoder().encode_lines([run, *timings]))
+        path.write_bytes(msgspec.json.Encoder().encode_lines([header, *timings]))
     except OSError as error:
         raise HorusError(f"{path}: cannot be written ({error.strerror}). Choose another folder.") from None
