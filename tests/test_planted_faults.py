@@ -4,38 +4,28 @@ import pytest
 from pytest import approx
 
 import horus_rules
+from benchmarks.planted_faults import CAUSES, Trial, summary, try_one
 from fixtures.synthetic import Fault, Scenario, simulate, write_kineto, write_nsight
 from tests.traces import answer_of
 
-RULES = {
-    Fault.LAUNCH_BOUND: "launch_bound",
-    Fault.HOST_SYNC: "host_sync",
-    Fault.SLOW_SCHEDULER: "scheduler_gaps",
-    Fault.PAGEABLE_COPIES: "pageable_copies",
-    Fault.ALLOCATION: "allocation_after_warm_up",
-    Fault.SLOW_COLLECTIVES: "exposed_collectives",
-    Fault.LATE_RANK: "rank_skew",
-    Fault.UNFUSED_NORM_QUANT: "unfused_norm_quant",
-    Fault.VOCABULARY_SORT: "vocabulary_sort",
-    Fault.GC_PAUSES: "interpreter_pauses",
-    Fault.LATE_COMPILATION: "late_compilation",
-}
+# Those whose bounds are made of measured intervals. `benchmarks.planted_faults` scores the rest too.
+MEASURED = list(Fault)[: list(Fault).index(Fault.SLOW_GEMM)]
 # Between them: both formats and both engines, with step ranges and without, with set-up and without.
 CAPTURES = {"kineto": {"engine": "sglang"}, "nsight": {"engine": "vllm", "annotated": False, "setup": True}}
 
 
 def checked(folder, form, **scenario):
-    run = simulate(Scenario(decode_steps=24, layers=4, **(CAPTURES[form] | scenario)))
+    run = simulate(Scenario(decode_steps=20, layers=8, **(CAPTURES[form] | scenario)))
     written = write_kineto(run, folder) if form == "kineto" else [write_nsight(run, folder / "trace.sqlite")]
     return run, horus_rules.check(*written)
 
 
 @pytest.mark.parametrize("form", CAPTURES)
-@pytest.mark.parametrize("fault", Fault)
+@pytest.mark.parametrize("fault", MEASURED)
 def test_a_fault_is_the_only_finding_and_its_bound_is_its_cost(tmp_path, fault, form):
-    run, report = checked(tmp_path, form, fault=fault, ranks=3 if fault.needs_peers else 1, seed=len(fault))
+    run, report = checked(tmp_path, form, fault=fault, ranks=2 if fault.needs_peers else 1, seed=len(fault))
     (finding,) = report.findings
-    assert finding.rule == RULES[fault]
+    assert finding.rule in CAUSES[fault]
     assert run.cost - 0.01 <= finding.bound <= run.cost * 1.2
     assert finding.evidence and finding.remedies and finding.status == "DRAFT"
     assert "unknown" not in finding.message
@@ -67,3 +57,23 @@ def test_both_formats_give_the_same_ledger(tmp_path):
     kineto = horus_rules.check(*write_kineto(run, tmp_path))
     nsight = horus_rules.check(write_nsight(run, tmp_path / "trace.sqlite"))
     assert kineto.devices[0].ledger_ns == nsight.devices[0].ledger_ns
+
+
+def test_the_trial_scores_a_run(tmp_path):
+    trial = try_one(1, Fault.HOST_SYNC, tmp_path)
+    assert trial.is_first and not trial.failed
+    assert set(CAUSES) == set(Fault)
+
+
+def test_the_trial_counts_each_way_to_fail():
+    trials = [
+        Trial(0, Fault.HOST_SYNC, 0.2, [("host_sync", 0.21)]),
+        Trial(1, Fault.HOST_SYNC, 0.2, [("launch_bound", 0.3), ("host_sync", 0.21)]),
+        Trial(2, Fault.HOST_SYNC, 0.2, [("host_sync", 0.19)]),
+        Trial(3, Fault.HOST_SYNC, 0.2, [("host_sync", 0.31)]),
+        Trial(4, Fault.HOST_SYNC, 0.2, [("host_sync", None)]),
+        Trial(5, None, 0, [("host_sync", 0.02)]),
+        Trial(6, None, 0, [("host_sync", 0.009)]),
+    ]
+    assert [trial.seed for trial in trials if trial.failed] == [1, 2, 3, 4, 5]
+    assert summary(trials).splitlines()[1].split() == ["host_sync", "5", "80%", "1", "1", "60%"]
