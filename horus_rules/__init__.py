@@ -3,5 +3,6 @@
 from horus_rules.api import check, open_run, query, why
 from horus_rules.diagnose.report import Answer, Finding, Report
 from horus_rules.errors import HorusError
+from horus_rules.settings import Settings
 
-__all__ = ["Answer", "Finding", "HorusError", "Report", "check", "open_run", "query", "why"]
+__all__ = ["Answer", "Finding", "HorusError", "Report", "Settings", "check", "open_run", "query", "why"]

@@ -83,7 +83,7 @@ VALUES = [
         [3, 3, 2, 3, 1024, 3],
     ),
     ("[pow(-1, 0.5), pow(0, -1), pow(10, 999)]", []),
-    ('[number(extract(k.name, "_(\d+)x")) for k in kernels]', [64, 64]),
+    (r'[number(extract(k.name, "_(\d+)x")) for k in kernels]', [64, 64]),
     ('[extract("abc", "b."), extract("abc", "z")]', ["bc"]),
     ("[n * n for n in range(1, count(devices) + 2)]", [1, 4, 9]),
     ("max(n for n in range(0, 9) by n * (6 - n))", 3),

@@ -4,33 +4,19 @@ import pytest
 
 import horus_rules
 from horus_rules.diagnose.pipeline import load_program
-from tests.traces import GEMM, NORM, Trace, answer_of, findings
+from tests.rule_files import norms_trace, rule
+from tests.traces import NORM, answer_of, findings
 
 
 @pytest.fixture
 def check(tmp_path):
-    """Ranks 0, 1 and 2 each have a 100 us window, of which norms fill 10, 30 and 60 us."""
-    trace = Trace()
-    for trace.device, length in enumerate((10, 30, 60)):
-        trace.kernel(NORM, 1000, length)
-        trace.kernel(GEMM, 1000 + length, 100 - length)
-    path = trace.write(tmp_path / "t.json")
+    path = norms_trace(tmp_path / "t.json")
 
     def run(text, encoding="utf-8"):
         (tmp_path / "mine.horus").write_bytes(text.encode(encoding))
         return horus_rules.check(path, rules=tmp_path / "mine.horus")
 
     return run
-
-
-def rule(name, clauses):
-    return f"""rule {name} {{
-      area kernels title "Norms"
-      for d in devices
-      let norms = [k for k in d.kernels if k.family == "norm"]
-      {clauses}
-    }}
-    """
 
 
 def test_the_three_answers(check):

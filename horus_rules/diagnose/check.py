@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from horus_rules.diagnose import report, server_totals, totals
 from horus_rules.diagnose.analysis import Analysis, Subject, unit
+from horus_rules.diagnose.experiment import next_experiment
 from horus_rules.diagnose.ranking import sort_out
 from horus_rules.diagnose.selection import selected
 from horus_rules.diagnose.verdicts import Verdict, answer
@@ -24,6 +25,7 @@ def diagnose(analysis: Analysis, advance: Callable[[float], None]) -> report.Rep
     warnings = [
         *(f"The rule `{each.rule}` has no answer: {each.cause}." for each in failed),
         *notes.warnings,
+        *dict.fromkeys(analysis.warnings),
         *(f"Your rule `{name}` ran in place of the built-in one." for name in program.replaced),
     ]
     figures = server_totals.figures(analysis.graph)
@@ -45,6 +47,8 @@ def diagnose(analysis: Analysis, advance: Callable[[float], None]) -> report.Rep
         superseded=superseded,
         suppressed=suppressed,
         failed=failed,
+        top=[finding.rule for finding in findings[:3]],
+        next_experiment=next_experiment(findings, analysis.graph),
         settings=report.Choices(
             file=str(settings.file) if settings.file else None,
             ignored=sorted(program.rules.keys() - {rule.name for rule in rules}),

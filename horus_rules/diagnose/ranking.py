@@ -3,15 +3,19 @@
 from horus_rules.diagnose.report import Finding, Superseded, Suppressed
 from horus_rules.settings import Settings
 
+# Judgements, not measurements: a doubtful or costly finding must promise this much more to come first.
+_CONFIDENCE = {"high": 1.0, "medium": 0.75, "low": 0.4}
+_COST = {"low": 1.0, "medium": 0.85, "high": 0.7}
+
 
 def sort_out(
     fired: list[Finding], settings: Settings
 ) -> tuple[list[Finding], list[Superseded], list[Suppressed]]:
-    names = {finding.rule for finding in fired}
+    by_rule = {finding.rule: finding for finding in fired}
     shown, superseded, suppressed = [], [], []
-    for finding in sorted(fired, key=lambda each: (each.bound is None, -(each.bound or 0), each.rule)):
+    for finding in sorted(fired, key=lambda each: _rank(each, by_rule)):
         fields = dict(finding)
-        fields["supersedes"] = [name for name in finding.supersedes if name in names]
+        fields["supersedes"] = [name for name in finding.supersedes if name in by_rule]
         reasons = [
             each.reason
             for each in settings.suppress
@@ -24,3 +28,16 @@ def sort_out(
         else:
             shown.append(Finding(**fields))
     return shown, superseded, suppressed
+
+
+def _rank(finding: Finding, by_rule: dict[str, Finding]) -> tuple[float, float, str]:
+    weight = _CONFIDENCE[finding.confidence] * max(
+        (_COST[r.cost] for r in finding.remedies), default=_COST["high"]
+    )
+    return -_at_stake(finding, by_rule) * weight, -weight, finding.rule
+
+
+def _at_stake(finding: Finding, by_rule: dict[str, Finding]) -> float:
+    """A cause takes the place of the largest symptom that it hides."""
+    symptoms = (_at_stake(by_rule[name], by_rule) for name in finding.supersedes if name in by_rule)
+    return max(finding.bound or 0, *symptoms, 0)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 Basis = Literal["measured", "inferred", "estimated"]
+Cost = Literal["low", "medium", "high"]
 Confidence = Literal["high", "medium", "low"]
 
 
@@ -170,12 +171,29 @@ class Evidence(_Model):
     where: str | None
 
 
+class Search(_Model):
+    """A range, or else choices."""
+
+    low: int | float | None = None
+    high: int | float | None = None
+    choices: list[bool | int | float | str] | None = None
+
+
 class Change(_Model):
     engine: str
     action: Literal["set", "unset"]
     flag: str
     value: bool | int | float | str | None
     spelling: str
+    search: Search | None = None
+    before: str | None = None  # how the server was given this flag, if it was
+
+
+class Patch(_Model):
+    engine: str
+    file: str
+    old: str
+    new: str
 
 
 class KernelTemplate(_Model):
@@ -191,10 +209,15 @@ class Watch(_Model):
 class Remedy(_Model):
     name: str
     changes: list[Change]
+    patches: list[Patch]
     kernel: KernelTemplate | None
     advice: str | None
     watch: Watch | None
     risk: str | None
+    cost: Cost
+    cost_note: str | None
+    rollback: str
+    answers: Literal["same", "rounding", "changed", "unknown"]
 
 
 class Finding(_Model):
@@ -244,6 +267,19 @@ class Need(_Model):
     how: str
 
 
+class Experiment(_Model):
+    """How to test one remedy."""
+
+    rule: str
+    remedy: str
+    control: str
+    candidate: str
+    metric: str
+    stop: str
+    rollback: str
+    commands: list[str]
+
+
 class Choices(_Model):
     """What the settings changed."""
 
@@ -271,6 +307,8 @@ class Report(_Model):
     superseded: list[Superseded]
     suppressed: list[Suppressed]
     failed: list[Failure]
+    top: list[str]  # the rules of the first three findings
+    next_experiment: Experiment | None
     settings: Choices
     warnings: list[str]
 

@@ -23,7 +23,7 @@ def print_why(why: Why, console: Console, verbose: bool) -> None:
         )
         for subject in why.subjects[: None if verbose else 1]:
             console.print(Text(f"\nOn {inert(subject.subject)}{_state(subject)}", "bold underline"))
-            console.print(_table(subject.workings))
+            console.print(_table(subject.workings, verbose))
         if not verbose and (rest := why.subjects[1:]):
             listed = ", ".join(inert(each.subject) + _state(each) for each in rest)
             console.print(Text(f"\nAlso on {listed}. --verbose shows each.", "dim"))
@@ -36,14 +36,18 @@ def _state(subject: SubjectWorking) -> str:
     return " (fires)" if subject.fires else " (does not fire)"
 
 
-def _table(workings: list[Working]) -> Table:
+def _table(workings: list[Working], verbose: bool) -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(overflow="fold", max_width=64)
     grid.add_column(overflow="fold")
-    for depth, working in _flattened(workings, 0):
+    brief = [
+        each.model_copy(update={"parts": []}) if each.text.startswith("remedy ") else each
+        for each in workings
+    ]
+    for depth, working in _flattened(workings if verbose else brief, 0):
         outcomes = {
             True: Text("holds", "green"),
-            False: Text("FAILS", "red"),
+            False: Text("fails", "bold red"),
             None: Text(inert(working.shown)),
         }
         text = Text(inert(working.text), "dim" if depth and working.holds is None else "")

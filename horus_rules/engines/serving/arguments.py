@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 _OPTION = re.compile(r"--?[A-Za-z]")
@@ -26,6 +26,17 @@ def parse(words: Sequence[str], aliases: Mapping[str, str]) -> dict[str, str]:
         else:
             flags[name.removeprefix("no_")] = "false" if name.startswith("no_") else "true"
     return flags
+
+
+def without(words: Sequence[str], flags: Collection[str], aliases: Mapping[str, str]) -> list[str]:
+    """The command less these flags, each with the one value that may follow it."""
+    kept, after_flag = [], False
+    for word in words:
+        is_option = bool(_OPTION.match(word))
+        drops = is_option and any(name in flags for name in parse([word.partition("=")[0]], aliases))
+        kept += [word] * (not drops and (is_option or not after_flag))
+        after_flag = drops and "=" not in word
+    return kept
 
 
 def flatten(value: object, name: str = "") -> dict[str, str]:
