@@ -73,7 +73,7 @@ def test_the_report_of_a_log(cli, tmp_path):
         {"weights": 2 * 2**30},
     )
     assert answer_of(report, "launch_bound") == answer_of(report, "preemptions") == "needs"
-    assert "a KV cache of 1,000 tokens" in cli("check", path).stdout
+    assert "KV cache        1,000 tokens" in cli("check", path).stdout
     assert cli("check", path, "--fail-above", "20%").exit_code == 1
     assert asking(path, window="15s:40s")("[count(samples) * 1s, covered(samples), run.window]") == [
         3e9,

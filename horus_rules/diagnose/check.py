@@ -5,6 +5,8 @@ from collections.abc import Callable
 from horus_rules.diagnose import report, server_totals, totals
 from horus_rules.diagnose.analysis import Analysis, Subject, unit
 from horus_rules.diagnose.experiment import next_experiment
+from horus_rules.diagnose.costs.headline import headline
+from horus_rules.diagnose.costs.measured import cost_ledger
 from horus_rules.diagnose.ranking import sort_out
 from horus_rules.diagnose.selection import selected
 from horus_rules.diagnose.verdicts import Verdict, answer
@@ -29,9 +31,13 @@ def diagnose(analysis: Analysis, advance: Callable[[float], None]) -> report.Rep
         *(f"Your rule `{name}` ran in place of the built-in one." for name in program.replaced),
     ]
     figures = server_totals.figures(analysis.graph)
+    costs, costs_need = cost_ledger(analysis.graph)
     return report.Report(
         inputs=[report.Input(path=path, kind=kind) for path, kind in notes.inputs],
         run=server_totals.run(analysis.graph),
+        headline=headline(analysis.graph),
+        costs=costs,
+        costs_need=costs_need,
         devices=totals.devices(analysis.graph),
         hosts=totals.hosts(analysis.graph),
         servers=server_totals.servers(analysis.graph),

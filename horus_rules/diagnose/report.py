@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from horus_rules.diagnose.costs.report import CostLedger, Headline, Missing
+
 Basis = Literal["measured", "inferred", "estimated"]
 Cost = Literal["low", "medium", "high"]
 Confidence = Literal["high", "medium", "low"]
@@ -311,6 +313,9 @@ class Report(_Model):
     next_experiment: Experiment | None
     settings: Choices
     warnings: list[str]
+    headline: Headline | None = None
+    costs: CostLedger | None = None
+    costs_need: list[Missing] = []
 
     def above(self, limit: float) -> list[Finding]:
         """What `--fail-above` fails on. A symptom counts while one of its causes is reported."""

@@ -41,7 +41,7 @@ def load(inputs: Inputs, progress: Progress) -> Graph:
     devices.rank = np.arange(len(devices)) if ranks is None else np.array(ranks, np.int64)
     # The same GPU index twice is the sign of several machines.
     match_collectives(graph["kernels"], several_clocks=len({clue.device for clue in clues}) < len(clues))
-    add_servers(graph, servers.all, found.records, found.index)
+    add_servers(graph, servers.all, found.records, found.index, inputs.hardware, inputs.gpu)
     describe_passes(graph)
 
     notes.inputs = [(str(path), kind) for path, kind in found.kinds.items()]

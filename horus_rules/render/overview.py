@@ -10,6 +10,7 @@ from rich.text import Text
 
 from horus_rules.diagnose.report import Device, Focus, Report, StepCounts, TraceTotals
 from horus_rules.render import ledger
+from horus_rules.render.headline import headline_rows
 from horus_rules.render.layout import heading, labelled
 from horus_rules.render.names import short_name
 from horus_rules.render.servers import server_facts
@@ -28,7 +29,9 @@ _STEP_FIGURES = {
 
 def overview(report: Report, console: Console, verbose: bool) -> Iterator[RenderableType]:
     yield _title(report)
-    if rows := [*_facts(report), *server_facts(report, verbose)]:
+    serves = report.servers or any(any(device.steps.model_dump().values()) for device in report.devices)
+    speeds = headline_rows(report.headline, verbose) if report.headline and serves else ()
+    if rows := [*speeds, *_facts(report), *server_facts(report, verbose)]:
         yield labelled(rows)
     if not report.devices:
         return

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from horus_rules.diagnose.report import Report
 from horus_rules.render import wording
+from horus_rules.render.costs import cost_blocks
 from horus_rules.render.layout import Block, Bullets, Entry, Heading, Labelled, Paragraph
 from horus_rules.units import format_value
 
@@ -20,6 +21,11 @@ def sections(report: Report, verbose: bool) -> Iterator[Block]:
         yield from _findings(report, verbose)
     yield from _set_aside(report, verbose)
     yield from _cleared(report, verbose)
+    if report.costs:
+        yield from cost_blocks(report.costs, verbose)
+    elif verbose and report.costs_need:
+        yield Heading("Costs")
+        yield Bullets("?", [f"The ledger needs {need.missing}. {need.how}" for need in report.costs_need])
     if report.needs and (judged or verbose or report.servers):
         yield Heading(_NEEDS)
         lacks = list(wording.needs(report))

@@ -21,7 +21,6 @@ _LOAD = {
     "median_running": "running",
     "median_waiting": "waiting",
     "median_kv_usage": "of the KV cache in use",
-    "generation_rate": "generated tokens/s",
 }
 
 
@@ -29,7 +28,7 @@ def server_facts(report: Report, verbose: bool) -> Iterator[tuple[str, str]]:
     most = None if verbose else _MOST
     several = len(report.servers) > 1
     for server in report.servers[:most]:
-        if text := _server(server):
+        if text := _server(server, several):
             yield "Server", f"{server.name}: {text}" if several else text
     load = ((report.metrics.get(name), words) for name, words in _LOAD.items())
     if figures := [f"{format_value(metric.value, metric.unit)} {words}" for metric, words in load if metric]:
@@ -49,6 +48,7 @@ def server_facts(report: Report, verbose: bool) -> Iterator[tuple[str, str]]:
     if len(report.benchmarks[:most]) < len(report.benchmarks):
         yield "", f"{len(report.benchmarks) - _MOST} more; --verbose shows them."
     stated = [figure for figure in report.figures if verbose or not _DETAILS.search(figure.name)]
+    stated = [figure for figure in stated if several or figure.name != "prefix_hit_rate"]  # in the headline
     for name, own in groupby(stated, lambda figure: figure.server):
         yield "Stated", f"{name}: " * several + "; ".join(_figures(list(own), most))
     for kind, totals in groupby(report.totals, lambda total: total.kind):
@@ -60,30 +60,32 @@ def server_facts(report: Report, verbose: bool) -> Iterator[tuple[str, str]]:
         yield "Rewritten", f"{rewrite.flag}, at {rewrite.file}:{rewrite.line}"
 
 
-def _server(server: Server) -> str:
+def _server(server: Server, several: bool) -> str:
+    """The headline has the cache of a server that is alone."""
     parts = [
         server.model,
         server.role and f"{server.role} side",
         server.gpus and counted(server.gpus, "GPU"),
-        server.kv_tokens and f"a KV cache of {server.kv_tokens:,} tokens",
+        several and server.kv_tokens and f"a KV cache of {server.kv_tokens:,} tokens",
         server.window_ns and f"{format_duration(server.window_ns)} of serving",
     ]
     return ", ".join(str(part) for part in parts if part)
 
 
-def _benchmark(run: Benchmark, named: bool) -> str:
+def _benchmark(run: Benchmark, several: bool) -> str:
+    """The headline has the speeds of a run that is alone."""
     latencies = {"first token": run.median_ttft_ns, "each token after": run.median_tpot_ns}
     parts = [
-        run.output_rate is not None and f"{format_number(run.output_rate)} output tokens/s",
+        several and run.output_rate is not None and f"{format_number(run.output_rate)} output tokens/s",
         run.completed is not None and counted(run.completed, "request"),
         run.failed and f"{run.failed:,} failed",
         run.concurrency and f"{run.concurrency:,} at a time",
         *(
-            time is not None and f"median {format_duration(time)} to {name}"
+            several and time is not None and f"median {format_duration(time)} to {name}"
             for name, time in latencies.items()
         ),
     ]
-    return f"{run.file}: " * named + ", ".join(str(part) for part in parts if part)
+    return f"{run.file}: " * several + ", ".join(str(part) for part in parts if part)
 
 
 def _figures(figures: list[Figure], most: int | None) -> Iterator[str]:
