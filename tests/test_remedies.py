@@ -68,7 +68,9 @@ def test_a_remedy_is_data(tmp_path):
           cost high "{count(devices)} builds."
           rollback "Reinstall."
         }
-        remedy template { kernel t(shapes: distinct((m: k.stream, t: k.duration) for k in kernels if k.duration < 35us)) }
+        remedy template {
+          kernel t(shapes: distinct((m: k.stream, t: k.duration) for k in kernels if k.duration < 35us))
+        }
         remedy elsewhere { sglang patch "a.py" replace "a" with "b" }""",
         norms_trace(tmp_path / "t.json"),
         log,
@@ -81,7 +83,8 @@ def test_a_remedy_is_data(tmp_path):
     assert (flags.cost, flags.answers, flags.rollback) == (
         "low",
         "changed",
-        "Restart with --max-num-seqs 4 again, and without --kv-cache-dtype fp8, and with --enforce-eager again.",
+        "Restart with --max-num-seqs 4 again, and without --kv-cache-dtype fp8, "
+        "and with --enforce-eager again.",
     )
     assert (code.patches[0].old, code.patches[0].new) == ('    if {a}:\n        b("c")', "    pass")
     assert (code.cost, code.cost_note, code.rollback, code.answers) == (
@@ -93,7 +96,8 @@ def test_a_remedy_is_data(tmp_path):
     assert template.kernel.arguments == {"shapes": [{"m": 7, "t": 10_000}, {"m": 7, "t": 30_000}]}
     assert report.next_experiment.commands[:2] == [
         "horus-rules capture -o control --profiler none $LOAD -- $SERVER --enforce-eager",
-        "horus-rules capture -o candidate --profiler none $LOAD -- $SERVER --max-num-seqs 24 --kv-cache-dtype fp8",
+        "horus-rules capture -o candidate --profiler none $LOAD -- $SERVER "
+        "--max-num-seqs 24 --kv-cache-dtype fp8",
     ]
 
 
@@ -104,7 +108,8 @@ def test_the_engines_source_and_its_flags_decide(tmp_path):
     (source / "engine/arg_utils.py").write_text(
         "class EngineArgs:\n    max_num_seqs: int = 1\n    enable_prefix_caching: bool = True\n"
         "    def add_cli_args(parser):\n"
-        "        parser.add_argument('--max-num-seqs')\n        parser.add_argument('--enable-prefix-caching')\n"
+        "        parser.add_argument('--max-num-seqs')\n"
+        "        parser.add_argument('--enable-prefix-caching')\n"
     )
     text = """rule r { area kv title "t" when true bound 5% say "x"
       remedy real { vllm set max_num_seqs = 3 }

@@ -17,7 +17,7 @@ from horus_rules.lang.evaluate import Evaluator, only
 from horus_rules.lang.ir import Branch, Collection, Record, Value
 from horus_rules.lang.operators import element_type, scalar
 from horus_rules.lang.program import Program
-from horus_rules.lang.reads import BASELINE, evidence_read, tables_read, without_evidence
+from horus_rules.lang.reads import BASELINE, evidence_read, fields_read, tables_read, without_evidence
 from horus_rules.lang.types import Type, unit_of
 from horus_rules.settings import Settings
 from horus_rules.units import format_value
@@ -75,10 +75,12 @@ class Analysis:
             ]
         return self._tested[kind]
 
-    def basis(self, *parts: ir.Part) -> Basis:
-        """What rests on steps is inferred when they are."""
-        reads_steps = any("steps" in tables_read(part) for part in parts)
-        return "inferred" if reads_steps and self.graph["steps"].inferred.any() else "measured"
+    def basis(self, part: ir.Part) -> Basis:
+        """What rests on an inferred field is inferred, and what rests on steps is when they are."""
+        on_inferred_steps = "steps" in tables_read(part) and self.graph["steps"].inferred.any()
+        return (
+            "inferred" if on_inferred_steps or any(f.inferred for _, f in fields_read(part)) else "measured"
+        )
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from horus_rules.diagnose import report, server_totals, totals
 from horus_rules.diagnose.analysis import Analysis, Subject, unit
-from horus_rules.diagnose.experiment import next_experiment
 from horus_rules.diagnose.costs.headline import headline
 from horus_rules.diagnose.costs.measured import cost_ledger
+from horus_rules.diagnose.experiment import next_experiment
 from horus_rules.diagnose.ranking import sort_out
 from horus_rules.diagnose.selection import selected
 from horus_rules.diagnose.verdicts import Verdict, answer

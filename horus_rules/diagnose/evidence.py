@@ -6,8 +6,10 @@ from horus_rules.graph.members import Field
 from horus_rules.graph.model import Graph
 from horus_rules.graph.schema import NODES
 from horus_rules.graph.table import MISSING
+from horus_rules.lang.functions.intervals import covered
 from horus_rules.lang.ir import TRUE, Collection, Get, Record, within
-from horus_rules.lang.types import COUNT, STRETCH, Entity
+from horus_rules.lang.operators import scalar
+from horus_rules.lang.types import BOOL, COUNT, STRETCH, Entity
 
 _GROUPS = 3
 
@@ -39,6 +41,18 @@ def summarise(events: Collection, subject: Subject) -> list[report.Evidence]:
                 )
             )
     return sorted(groups, key=lambda group: -group.time_ns)[:_GROUPS]
+
+
+def off_path(evidence: tuple[Collection, ...], subject: Subject) -> float | None:
+    """Such kernels still take SMs and bandwidth from the others, so this lowers a rank, and not a bound."""
+    kernels = [b for events in evidence for b in events.branches if b.element.type == Entity("kernels")]
+    if not kernels:
+        return None
+    if subject.analysis.graph["kernels"].critical.all():
+        return 0.0
+    critical = (b.giving(b.element, Get(scalar(b.element), "critical", BOOL)) for b in kernels)
+    on_path, whole = subject.values(covered(Collection((*critical,))), covered(Collection((*kernels,))))
+    return 1 - on_path / whole if whole else None
 
 
 def _where(graph: Graph, table: str, row: int) -> str | None:

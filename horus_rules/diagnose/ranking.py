@@ -6,6 +6,7 @@ from horus_rules.settings import Settings
 # Judgements, not measurements: a doubtful or costly finding must promise this much more to come first.
 _CONFIDENCE = {"high": 1.0, "medium": 0.75, "low": 0.4}
 _COST = {"low": 1.0, "medium": 0.85, "high": 0.7}
+_LEAST_FOR_HIDDEN_WORK = 0.2
 
 
 def sort_out(
@@ -34,6 +35,7 @@ def _rank(finding: Finding, by_rule: dict[str, Finding]) -> tuple[float, float, 
     weight = _CONFIDENCE[finding.confidence] * max(
         (_COST[r.cost] for r in finding.remedies), default=_COST["high"]
     )
+    weight *= max(1 - (finding.off_path or 0), _LEAST_FOR_HIDDEN_WORK)
     return -_at_stake(finding, by_rule) * weight, -weight, finding.rule
 
 

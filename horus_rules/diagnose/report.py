@@ -234,6 +234,7 @@ class Finding(_Model):
     ranks: list[int]
     evidence: list[Evidence]
     remedies: list[Remedy]
+    off_path: float | None = None  # the share of its kernels' time that is off their step's critical path
     supersedes: list[str] = []  # the rules whose findings are symptoms of this one
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from horus_rules.diagnose import report
 from horus_rules.diagnose.analysis import Analysis, Subject
-from horus_rules.diagnose.evidence import summarise
+from horus_rules.diagnose.evidence import off_path, summarise
 from horus_rules.diagnose.remedies import fill_in
 from horus_rules.graph.table import follow
 from horus_rules.lang import ir
@@ -103,6 +103,7 @@ def _finding(rule: Rule, fired: list[Outcome], analysis: Analysis) -> report.Fin
             "ranks": _ranks(rule, [outcome.subject.row_id for outcome in fired], analysis),
             "evidence": [group for events in rule.evidence for group in summarise(events, subject)],
             "remedies": [remedy for remedy in remedies if remedy],
+            "off_path": off_path(rule.evidence, subject),
             "supersedes": [each.rule for each in rule.supersedes if subject.holds(each.guard)],
         }
     )

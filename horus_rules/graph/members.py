@@ -28,6 +28,7 @@ class Field:
     _: KW_ONLY
     choices: tuple[str, ...] = ()
     optional: bool = False  # a quantity whose column holds -1, or NaN, when it is unknown
+    inferred: bool = False  # worked out by a heuristic, so a bound that reads it is inferred too
     evidence: str | None = None  # what the input must hold for this to be known; see rules/lib/evidence.horus
 
 

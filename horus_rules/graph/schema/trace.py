@@ -45,15 +45,23 @@ _KERNEL_TRAITS = (
 )
 _PLACE_IN_STEP = (
     Field("stage", "choice", "The part of its step that it belongs to.", choices=words(Stage)),
-    Field("layer", "count", "Its layer in its forward pass on this device, from 0. Inferred.", optional=True),
-    Field("role", "choice", "What a matrix multiply computes. Inferred.", choices=words(Role)),
+    Field(
+        "layer",
+        "count",
+        "Its layer in its forward pass on this device, from 0. Inferred.",
+        optional=True,
+        inferred=True,
+    ),
+    Field("role", "choice", "What a matrix multiply computes. Inferred.", choices=words(Role), inferred=True),
     Field("critical", "bool", "False only if another stream's work keeps it off its step's critical path."),
-    Field("slack", "duration", "How much later it could end without delaying its step. Inferred."),
+    Field(
+        "slack", "duration", "How much later it could end without delaying its step. Inferred.", inferred=True
+    ),
 )
 _KERNEL_SIZE = (
     Field("shape", "text", "Its inputs' dimensions, such as `[[16, 4096], [4096, 6144]]`."),
     *(
-        Field(name, "count", doc, optional=True)
+        Field(name, "count", doc, optional=True, inferred=True)
         for name, doc in (
             ("m", "Rows of a matrix multiply, over all its experts or heads, or of a row-wise kernel."),
             ("n", "Columns of a matrix multiply's result, or a row-wise kernel's width."),
@@ -61,13 +69,13 @@ _KERNEL_SIZE = (
             ("flops", "Arithmetic operations of a matrix multiply or of attention."),
         )
     ),
-    Field("bytes", "bytes", "Their least memory traffic: each operand once.", optional=True),
+    Field("bytes", "bytes", "Their least memory traffic: each operand once.", optional=True, inferred=True),
     Field("shape_inferred", "bool", "Whether those were worked out, and not recorded with its operator."),
 )
 _STEP_SIZE = (
     Field("tokens_inferred", "bool", "Whether `tokens` comes from launch grids, and so may include padding."),
     *(
-        Field(name, "count", doc, optional=True)
+        Field(name, "count", doc, optional=True, inferred=name in ("padded_tokens", "layers", "draft_passes"))
         for name, doc in (
             ("padded_tokens", "The rows that its kernels ran, by their launch grids."),
             ("kv_tokens", "The sum of its requests' KV lengths, by a detailed range or the recorder."),
