@@ -42,10 +42,6 @@ class Draft:
     def any_named(self, table: str) -> bool:
         return any(each and "name" in each.arguments for each in self._expansion.tables[table].described)
 
-    def pairs(self, outer: str, inner: str) -> list[tuple[int, int]]:
-        """Ids, as they were before sorting, of the nodes that stand directly inside others."""
-        return [(a, b) for first, a, second, b in self._expansion.inside if (first, second) == (outer, inner)]
-
     def enclosing(self, table: str, outer: str) -> Array:
         """For each node before sorting, the innermost node of `outer` around it."""
         ids = np.array([each.get(outer, MISSING) for each in self._expansion.arounds])
@@ -126,9 +122,13 @@ class Draft:
             for edge in node.edges
             if edge.name not in _NOT_BY_NESTING and edge.name != "parent"
         }
-        for outer, number, inner, its_number in self._expansion.inside:
-            if (column := edges.get((outer, inner))) and self[outer].columns[column][number] == MISSING:
-                self[outer].columns[column][number] = its_number
+        for (outer, inner), column in edges.items():
+            if len(self[outer]) and len(self[inner]):
+                around, ids = self.enclosing(inner, outer), self[outer].columns[column]
+                held = np.flatnonzero(around != MISSING)
+                if inner != "spans":  # the first, where a span is the innermost
+                    held = held[ids[around[held]] == MISSING][::-1]
+                ids[around[held]] = held
 
     def _link_named_nodes(self, name: str, unrolled: Unrolled) -> None:
         for edge in (edge for edge in NODES[name].edges if edge.name in self._given[name].columns):

@@ -43,7 +43,6 @@ class _Frame:
 
     around: Around
     number: int
-    table: str = ""
     start: int = 0
     clock: Hashable = None
     timed: bool = False  # whether the event around gave its own length
@@ -56,7 +55,6 @@ class Expansion:
     def __init__(self, items: Sequence[Item]) -> None:
         self.tables = {table: Unrolled() for table in NODES}
         self.arounds: list[Around] = []
-        self.inside: list[tuple[str, int, str, int]] = []  # a node, and one of another table directly in it
         self._rows: dict[Hashable, int] = {}
         self._counters: dict[Var, int] = {}
         self._cursors: defaultdict[Hashable, int] = defaultdict(int)
@@ -84,14 +82,12 @@ class Expansion:
             owner = "devices" if item.holds & _ON_DEVICE else "hosts"
         owned = frame if owner is None or owner in frame.around else self._owned(frame, owner, table)
         number = self._append(table, row, owned.number)
-        if frame.table and frame.table != table:
-            self.inside.append((frame.table, frame.around[frame.table], table, number))
         if item.node.is_event:
             assert owner
             self._place(item, number, self._clock(table, owner, owned.around, row), owned.around, frame)
         elif item.contents:
             inner = self._frame(owned.around | {table: number})
-            inner.table, inner.start = table, frame.start
+            inner.start = frame.start
             self._walk(item.contents, inner)
             frame.extents += inner.extents
 
@@ -175,7 +171,7 @@ class Expansion:
         end = start + (_usual_length(table) if length is None else length)
         if item.contents:
             inner = self._frame(around | {table: number})
-            inner.table, inner.start, inner.clock, inner.timed = table, start, clock, length is not None
+            inner.start, inner.clock, inner.timed = start, clock, length is not None
             cursors[clock] = start
             self._walk(item.contents, inner)
             if length is None and (extents := inner.own_extents or inner.extents):

@@ -39,9 +39,9 @@ class Trial:
 
     @cached_property
     def subject(self) -> Subject | None:
-        """The one that the answer speaks of."""
-        found = outcomes(self.rule, self.analysis)
-        return next((o.subject for o in sorted(found, key=lambda o: not o.fires or bool(o.lacking))), None)
+        """The one that the answer speaks of. As in `when`, it takes what there is, whatever is lacking."""
+        found = sorted(outcomes(self.rule, self.analysis), key=lambda o: not o.fires or bool(o.lacking))
+        return replace(found[0].subject, trusting=True) if found else None
 
 
 Judge = Callable[[Trial], str | None]

@@ -47,6 +47,7 @@ def _complete(draft: Draft, run: dict[str, Any]) -> None:
     owners.link_owners(draft)
     timeline.fill_empty_steps(draft)
     timeline.join_batches(draft)
+    timeline.add_turns(draft)
     timeline.mark_replays(draft)
     owners.set_periods(draft)
     timeline.add_idle_time(draft)

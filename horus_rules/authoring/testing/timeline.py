@@ -43,12 +43,21 @@ def join_batches(draft: Draft) -> None:
         draft.fill("batches", column, np.where(theirs == MISSING, batches.columns[column], theirs))
     for name in ("steps", "batches"):
         draft.fill(name, "phase", np.where(draft[name].phase == MISSING, Phase.DECODE, draft[name].phase))
-    turns = [*draft.pairs("batches", "requests"), *(p[::-1] for p in draft.pairs("requests", "batches"))]
-    batch, request = np.array(turns, np.int64).reshape(-1, 2).T
-    draft.append("turns", len(turns), batch=batch, request=request, tokens=1)
     changes = draft["kv_allocations"]
     draft.fill("kv_allocations", "batch", _or_else(changes.batch, follow(steps.batch, changes.step)))
     draft.fill("kv_allocations", "step", _or_else(changes.step, follow(batches.step, changes.batch)))
+
+
+def add_turns(draft: Draft) -> None:
+    """A request inside a batch, or a batch inside a request, has one token's turn."""
+    for inner, outer, edges in (
+        ("requests", "batches", ("request", "batch")),
+        ("batches", "requests", ("batch", "request")),
+    ):
+        around = draft.enclosing(inner, outer)
+        held = np.flatnonzero(around != MISSING)
+        held = held[~np.isin(held, draft.enclosing("turns", inner))]
+        draft.append("turns", len(held), tokens=1, **dict(zip(edges, (held, around[held]), strict=True)))
 
 
 def add_idle_time(draft: Draft) -> None:
