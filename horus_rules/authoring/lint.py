@@ -7,11 +7,12 @@ from pathlib import Path
 
 from horus_rules.authoring.lint_names import hiding_lets, unused_names
 from horus_rules.authoring.lint_pairs import quadratic_pairs
+from horus_rules.authoring.testing import check_test
 from horus_rules.lang.blocks import Block
 from horus_rules.lang.declarations import Test
 from horus_rules.lang.parser import subtrees
 from horus_rules.lang.program import Program, compile_program
-from horus_rules.lang.source import Problem, RuleError, Source
+from horus_rules.lang.source import Errors, Problem, RuleError, Source
 
 _DOCS = {"detects": "what it finds", "because": "why that costs throughput", "caveat": "when it is wrong"}
 _IN_A_REMEDY = {
@@ -38,14 +39,18 @@ def lint(
     """The files `beside` are compiled too, since these may name their rules, but earn no warnings."""
     sources = [*map(Source.read, files)]
     program = compile_program([*map(Source.read, beside), *sources], packs)
-    errors = list(program.problems)
+    errors = Errors()
+    errors.add(RuleError(*program.problems))
+    for test in (each for each in program.tests if each.scope.source in sources):
+        with errors.caught():
+            check_test(test, program)
     if engine_sources:
         from horus_rules.authoring.lint_engine import engine_problems
 
         rules = [rule for rule in program.rules.values() if rule.place.source in sources]
-        errors += [problem for path in engine_sources for problem in engine_problems(rules, path)]
+        errors.add(*(RuleError(*engine_problems(rules, path)) for path in engine_sources))
     warnings = [warning for source in sources for warning in warnings_in(program, source)]
-    return Linted(len(sources), RuleError(*errors).problems, warnings)
+    return Linted(len(sources), errors.problems, warnings)
 
 
 def warnings_in(program: Program, source: Source) -> list[Problem]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from horus_rules.engines.flags import is_declared, names_of
 from horus_rules.engines.source import SourceIndex, build_index
 from horus_rules.engines.source.package import Package, find_package
 from horus_rules.errors import InputError, did_you_mean
@@ -37,7 +38,7 @@ def _declared_names(index: SourceIndex) -> set[str]:
 def _is_declared(change: FlagChange, declared: set[str]) -> bool:
     if change.flag.isupper() and not change.flag.startswith(_OWN_VARIABLES):
         return True
-    return not declared.isdisjoint([change.flag])
+    return any(is_declared(name, declared) for name in names_of(change.engine, change.flag))
 
 
 def _fault(patch: Patch, package: Package) -> str | None:

@@ -1,5 +1,6 @@
 """`horus-rules rules`."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,9 +10,10 @@ from horus_rules import api
 from horus_rules.cli import options
 from horus_rules.cli.common import Format, OutputFormat, print_json, reporting_errors
 from horus_rules.cli.rules_fmt import fmt
+from horus_rules.cli.rules_test import test
 from horus_rules.ingest.inputs import list_rule_files
 from horus_rules.packs import find_packs
-from horus_rules.render.terminal import console
+from horus_rules.render.terminal import console, inert
 from horus_rules.resources import RULES
 from horus_rules.settings import Settings
 
@@ -66,6 +68,39 @@ def explain(
         print_json(found[0].model_dump() | {"also": [each.model_dump() for each in found[1:]]})
     else:
         print_descriptions(found, console())
+
+
+@app.command()
+def new(
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    area: Annotated[
+        str | None, typer.Option("--area", metavar="AREA", help="Such as kernels, host or scheduling.")
+    ] = None,
+    subject: Annotated[
+        str, typer.Option("--for", metavar="devices|hosts|servers", help="What the rule judges.")
+    ] = "devices",
+    place: Annotated[
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            readable=False,
+            help="A .horus file, or the folder for NAME.horus.",
+        ),
+    ] = Path(),
+) -> None:
+    """Write a working rule with its tests, to change into yours."""
+    from horus_rules.authoring.new import new_rule, write_rule
+
+    with reporting_errors():
+        path = inert(shlex.quote(str(write_rule(name, new_rule(name, subject, area), place))))
+    print(f"Wrote {path}. Change it, then:")
+    for command in (f"rules test {path}", f"rules lint {path}", f"check INPUT --rules {path}"):
+        print(f"  horus-rules {command}")
+
+
+app.command()(test)
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
@@ -9,11 +10,13 @@ from rich.text import Text
 
 from horus_rules.authoring.catalogue import Listed, RemedyDescription, RuleDescription
 from horus_rules.authoring.explain import Description
-from horus_rules.authoring.lint import Linted
 from horus_rules.diagnose.selection import BUILT_IN
 from horus_rules.render.layout import Code, Grid, Heading, Labelled, Paragraph, print_blocks
 from horus_rules.render.terminal import inert
 from horus_rules.units import counted
+
+if TYPE_CHECKING:
+    from horus_rules.authoring.lint import Linted
 
 _KINDS = {"evidence": "kind of evidence", "node": "node type"}
 
@@ -35,7 +38,7 @@ def print_descriptions(found: Sequence[RuleDescription | Description], console: 
         print_blocks([*[Text()] * bool(position), *blocks, *text], console)
 
 
-def print_linted(linted: Linted, console: Console) -> None:
+def print_linted(linted: "Linted", console: Console) -> None:
     problems = [("error", each) for each in linted.errors] + [("warning", each) for each in linted.warnings]
     for severity, problem in problems:
         *message, line, underline = map(inert, str(problem).split("\n"))
