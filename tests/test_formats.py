@@ -11,7 +11,7 @@ from rich.console import Console
 import horus_rules
 from fixtures.synthetic import Fault, Scenario, simulate, write_nsight
 from horus_rules.diagnose.pictures import pictures
-from horus_rules.diagnose.report import Choices, Superseded, Suppressed
+from horus_rules.diagnose.report import Choices, Patch, Search, Superseded, Suppressed
 from horus_rules.graph import ledger
 from horus_rules.render import wording
 from horus_rules.render.markdown import as_markdown
@@ -122,6 +122,25 @@ def test_what_is_set_aside_is_still_told(slow):
     assert cause.title in text.split("## Start here")[1]
     _, symptom, known = as_sarif(report)["runs"][0]["results"]
     assert (symptom["level"], known["suppressions"][0]["justification"]) == ("note", "Bought and paid for.")
+
+
+def test_a_remedy_in_full_and_the_next_experiment(slow):
+    report = horus_rules.check(slow)
+    finding = report.findings[0]
+    remedy = next(each for each in finding.remedies if each.changes)
+    changes = {
+        "changes": [remedy.changes[0].model_copy(update={"search": Search(low=2, high=4096)})],
+        "patches": [Patch(engine="vllm", file="v1/x.py", old="a = 1\n```", new="a = 2")],
+        "answers": "changed",
+    }
+    finding = finding.model_copy(update={"remedies": [remedy.model_copy(update=changes)]})
+    text = as_markdown(report.model_copy(update={"findings": [finding]}), verbose=True)
+    for expected in ("from 2 to 4096", "it changes the answers", "To undo: Restart"):
+        assert expected in text
+    *_, patch, commands = (token.content for token in MARKDOWN.parse(text) if token.type == "fence")
+    assert (
+        patch.endswith("-a = 1\n-```\n+a = 2\n") and commands.splitlines() == report.next_experiment.commands
+    )
 
 
 def test_the_timeline_adds_up_to_the_ledger(slow, tmp_path):

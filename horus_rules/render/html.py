@@ -13,7 +13,7 @@ from horus_rules.render import drawings, ledger, roofline
 from horus_rules.render.document import Ledger, document, spans
 from horus_rules.render.layout import Block, Bullets, Heading, Labelled
 from horus_rules.render.names import short_name
-from horus_rules.render.sections import CLOSING, FINDINGS, REFERENCE
+from horus_rules.render.sections import FINDINGS, REFERENCE, TOP
 from horus_rules.render.terminal import inert
 
 _FOLDED_ABOVE, _LONG_CODE = 6, 30
@@ -25,11 +25,15 @@ class _Section:
     blocks: list[Block | Ledger] = field(default_factory=list)
 
     @property
+    def title(self) -> str:
+        return self.heading.title if self.heading else ""
+
+    @property
     def folded(self) -> int:
         """The length of a list that is long, and only for looking things up in; else 0."""
         rows = sum(len(b.rows) for b in self.blocks if isinstance(b, Labelled))
         rows += sum(len(b.lines) for b in self.blocks if isinstance(b, Bullets))
-        return rows if self.heading and self.heading.title in REFERENCE and rows > _FOLDED_ABOVE else 0
+        return rows if self.title in REFERENCE and rows > _FOLDED_ABOVE else 0
 
 
 def as_html(report: Report, pictures: Pictures) -> str:
@@ -42,9 +46,9 @@ def as_html(report: Report, pictures: Pictures) -> str:
         else:
             sections[-1].blocks.append(block)
     # A terminal is read from its end, and a page from its top.
-    sections[1:] = sorted(sections[1:], key=lambda section: section.heading != Heading(CLOSING))
+    sections[1:] = sorted(sections[1:], key=lambda section: section.title != TOP)
     # The pictures follow the findings, or else the overview.
-    titles = [section.heading and section.heading.title for section in sections]
+    titles = [section.title for section in sections]
     split = titles.index(FINDINGS) + 1 if FINDINGS in titles else 1 + bool(report.devices)
     page = _environment().get_template("report.html")
     text = page.render(title=whole.title, before=sections[:split], after=sections[split:], pictures=pictures)

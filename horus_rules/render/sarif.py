@@ -43,6 +43,7 @@ def as_sarif(report: Report) -> Json:
         "results": [_result(finding, index, report) for index, finding in enumerate(findings)],
         "properties": {
             "run": report.run.model_dump(),
+            "nextExperiment": report.next_experiment and report.next_experiment.model_dump(),
             "settings": report.settings.model_dump(),
             "cleared": [each.model_dump() for each in report.cleared if each.applies],
         },
@@ -54,6 +55,9 @@ def _result(finding: Finding, index: int, report: Report) -> Json:
     rows = wording.finding_rows(finding, report, verbose=True)
     causes = finding.by if isinstance(finding, Superseded) else []
     remarks = [f"It is a symptom of {', '.join(causes)}."] * bool(causes)
+    remarks += (
+        line for r in finding.remedies for p in r.patches for line in wording.patch_text(p).split("\n")
+    )
     remarks += ["The input is synthetic."] * report.run.synthetic
     on_input = _location({"uri": _uri(report.inputs[0].path)}, 1)  # code scanning wants a line
     first, *related = [*_source_lines(finding, report), on_input]

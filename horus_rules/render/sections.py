@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from horus_rules.diagnose.report import Report
 from horus_rules.render import wording
 from horus_rules.render.costs import cost_blocks
-from horus_rules.render.layout import Block, Bullets, Entry, Heading, Labelled, Paragraph
+from horus_rules.render.layout import Block, Bullets, Code, Entry, Heading, Labelled, Paragraph
 from horus_rules.units import format_value
 
-FINDINGS, CLOSING = "Findings", "Start here"
+FINDINGS, TOP = "Findings", "Start here"
 REFERENCE = _CLEARED, _NEEDS, _METRICS = "Not a lever", "Missing evidence", "Metrics"
 
 _IN_DETAIL, _EXPLAINED, _NAMED, _LACKS = 3, 4, 12, 3
@@ -46,9 +46,13 @@ def sections(report: Report, verbose: bool) -> Iterator[Block]:
 
 def _closing(report: Report) -> Iterator[Block]:
     """What stays on the screen when the rest has scrolled away."""
-    if top := report.findings[:_IN_DETAIL]:
-        yield Heading(CLOSING)
+    if top := [finding for finding in report.findings if finding.rule in report.top]:
+        yield Heading(TOP)
         yield Labelled([(f"#{number}", wording.first_move(f, report)) for number, f in enumerate(top, 1)])
+    if experiment := report.next_experiment:
+        yield Heading("Next experiment", f"For {experiment.rule}.")
+        yield Labelled(wording.experiment_rows(experiment))
+        yield Code("\n".join(experiment.commands))
 
 
 def _findings(report: Report, verbose: bool) -> Iterator[Block]:
@@ -62,6 +66,8 @@ def _findings(report: Report, verbose: bool) -> Iterator[Block]:
     detailed = report.findings if verbose else report.findings[:_IN_DETAIL]
     for number, finding in enumerate(detailed, start=1):
         yield Entry(number, finding.title, finding.rule, wording.finding_rows(finding, report, verbose))
+        if verbose:
+            yield from (Code(wording.patch_text(p)) for remedy in finding.remedies for p in remedy.patches)
     if rest := report.findings[len(detailed) :]:
         yield Paragraph(f"{', '.join(map(wording.in_short, rest))}. --verbose explains them.", "Also")
 

@@ -3,13 +3,19 @@
 import re
 from collections.abc import Iterator
 
-from horus_rules.diagnose.report import Evidence, Finding, Remedy, Report
+from horus_rules.diagnose.report import Change, Evidence, Experiment, Finding, Patch, Remedy, Report
 from horus_rules.render.layout import Row
 from horus_rules.render.names import short_name
 from horus_rules.render.overview import ENGINE_NAMES
 from horus_rules.units import counted, format_duration, format_moment, format_share, format_value
 
 _WARNINGS = 5
+_ANSWERS = {
+    "same": "the answers stay the same",
+    "rounding": "the answers differ by rounding only",
+    "changed": "it changes the answers",
+    "unknown": "",
+}
 
 
 def finding_rows(finding: Finding, report: Report, verbose: bool) -> list[Row]:
@@ -19,7 +25,7 @@ def finding_rows(finding: Finding, report: Report, verbose: bool) -> list[Row]:
         *(("Explains", ", ".join(symptoms)) for symptoms in [_symptoms(finding, report)] if symptoms),
         *(("Evidence", evidence(each)) for each in finding.evidence[: None if verbose else 1]),
         *(
-            ("Or" if index else "Remedy", remedy(each, report))
+            ("Or" if index else "Remedy", remedy(each, report, verbose))
             for index, each in enumerate(finding.remedies[: None if verbose else 2])
         ),
     ]
@@ -101,14 +107,41 @@ def _changes(remedy: Remedy, report: Report) -> list[str]:
     return parts
 
 
-def remedy(remedy: Remedy, report: Report) -> str:
+def remedy(remedy: Remedy, report: Report, verbose: bool) -> str:
     parts = _changes(remedy, report)
+    parts += (_search(change) for change in remedy.changes if change.search)
+    parts += (f"Patch {ENGINE_NAMES[patch.engine]}'s {patch.file}." for patch in remedy.patches)
     if kernel := remedy.kernel:
         arguments = "; ".join(
             f"{name}: {format_value(value, None)}" for name, value in kernel.arguments.items()
         )
         parts.append(f"Kernel template {kernel.template}({arguments}).")
-    return " ".join(filter(None, [*parts, remedy.advice, remedy.risk and f"Risk: {remedy.risk}"]))
+    cost = "; ".join(filter(None, [f"{remedy.cost.capitalize()} cost", _ANSWERS[remedy.answers]])) + "."
+    more = [remedy.cost_note, f"To undo: {remedy.rollback}"] if verbose else []
+    risk = remedy.risk and f"Risk: {remedy.risk}"
+    return " ".join(filter(None, [*dict.fromkeys(parts), remedy.advice, risk, cost, *more]))
+
+
+def _search(change: Change) -> str:
+    assert change.search
+    low, high, choices = change.search.low, change.search.high, change.search.choices
+    values = f"among {', '.join(map(str, choices))}" if choices else f"from {low} to {high}"
+    return f"Search {change.flag} {values}."
+
+
+def patch_text(patch: Patch) -> str:
+    lines = [f"-{line}" for line in patch.old.splitlines()] + [f"+{line}" for line in patch.new.splitlines()]
+    return "\n".join([f"# {ENGINE_NAMES[patch.engine]}: {patch.file}", *lines])
+
+
+def experiment_rows(experiment: Experiment) -> list[Row]:
+    return [
+        ("Control", experiment.control),
+        ("Candidate", experiment.candidate),
+        ("Metric", experiment.metric),
+        ("Stop", experiment.stop),
+        ("Rollback", experiment.rollback),
+    ]
 
 
 def needs(report: Report) -> Iterator[str]:
