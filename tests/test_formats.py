@@ -119,7 +119,7 @@ def test_what_is_set_aside_is_still_told(slow):
         "a.b = 5%; unwanted not run",
     ):
         assert expected in text
-    assert cause.title in text.split("## Start here")[1]
+    assert cause.title in as_markdown(report, verbose=True).split("## Start here")[1]
     _, symptom, known = as_sarif(report)["runs"][0]["results"]
     assert (symptom["level"], known["suppressions"][0]["justification"]) == ("note", "Bought and paid for.")
 
@@ -141,6 +141,12 @@ def test_a_remedy_in_full_and_the_next_experiment(slow):
     assert (
         patch.endswith("-a = 1\n-```\n+a = 2\n") and commands.splitlines() == report.next_experiment.commands
     )
+
+
+def test_the_text_ends_with_commands_that_are_not_wrapped(slow):
+    report, console = horus_rules.check(slow), Console(file=io.StringIO(), width=40)
+    print_report(report, console, verbose=False)
+    assert console.file.getvalue().endswith("\n".join(report.next_experiment.commands) + "\n")
 
 
 def test_the_timeline_adds_up_to_the_ledger(slow, tmp_path):

@@ -72,7 +72,7 @@ class Code:
         return [inert(line) for line in self.text.rstrip("\n").split("\n")]
 
     def __rich__(self) -> Text:
-        return Text("\n".join(self.lines), "cyan", no_wrap=True, overflow="ignore")
+        return Text("\n".join(self.lines), "cyan")
 
 
 @dataclass(frozen=True)
@@ -121,5 +121,5 @@ def labelled(rows: Iterable[Row], label_style: str = "dim") -> Labelled:
 def print_blocks(blocks: Iterable[RenderableType], console: Console) -> None:
     with console.capture() as captured:
         for block in blocks:
-            console.print(block, crop=not isinstance(block, Code))
+            console.print(block, soft_wrap=isinstance(block, Code))
     console.file.write("".join(line.rstrip() + "\n" for line in captured.get().splitlines()))

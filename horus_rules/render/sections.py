@@ -11,8 +11,8 @@ from horus_rules.units import format_value
 FINDINGS, TOP = "Findings", "Start here"
 REFERENCE = _CLEARED, _NEEDS, _METRICS = "Not a lever", "Missing evidence", "Metrics"
 
-_IN_DETAIL, _EXPLAINED, _NAMED, _LACKS = 3, 4, 12, 3
-_BOUNDS = "A bound is the most of the window that a change can save. Bounds overlap: do not add them."
+_IN_DETAIL, _EXPLAINED, _NAMED, _LACKS = 3, 3, 12, 2
+_BOUNDS = "By bound, confidence and cost. A bound is the most a change can save; do not add them."
 
 
 def sections(report: Report, verbose: bool) -> Iterator[Block]:
@@ -21,11 +21,7 @@ def sections(report: Report, verbose: bool) -> Iterator[Block]:
         yield from _findings(report, verbose)
     yield from _set_aside(report, verbose)
     yield from _cleared(report, verbose)
-    if report.costs:
-        yield from cost_blocks(report.costs, verbose)
-    elif verbose and report.costs_need:
-        yield Heading("Costs")
-        yield Bullets("?", [f"The ledger needs {need.missing}. {need.how}" for need in report.costs_need])
+    yield from _costs(report, verbose)
     if report.needs and (judged or verbose or report.servers):
         yield Heading(_NEEDS)
         lacks = list(wording.needs(report))
@@ -41,12 +37,13 @@ def sections(report: Report, verbose: bool) -> Iterator[Block]:
     if report.warnings:
         yield Heading("Warnings")
         yield Bullets("!", report.warnings if verbose else wording.briefly(report.warnings))
-    yield from _closing(report)
+    yield from _closing(report, verbose)
 
 
-def _closing(report: Report) -> Iterator[Block]:
+def _closing(report: Report, verbose: bool) -> Iterator[Block]:
     """What stays on the screen when the rest has scrolled away."""
-    if top := [finding for finding in report.findings if finding.rule in report.top]:
+    top = [finding for finding in report.findings if finding.rule in report.top]
+    if top and (verbose or len(top) > 1 or not report.next_experiment):  # else the experiment says it all
         yield Heading(TOP)
         yield Labelled([(f"#{number}", wording.first_move(f, report)) for number, f in enumerate(top, 1)])
     if experiment := report.next_experiment:
@@ -96,3 +93,16 @@ def _cleared(report: Report, verbose: bool) -> Iterator[Block]:
             yield Paragraph(f"{len(absent)} more rules found nothing; --verbose gives their figures.")
         else:
             yield Paragraph(f"{', '.join(absent)}.", "No sign of", "green")
+
+
+def _costs(report: Report, verbose: bool) -> Iterator[Block]:
+    if verbose and report.costs:
+        yield from cost_blocks(report.costs, verbose)
+    elif verbose and report.costs_need:
+        yield Heading("Costs")
+        yield Bullets("?", [f"The ledger needs {need.missing}. {need.how}" for need in report.costs_need])
+    elif report.costs and (totals := list(wording.cost_totals(report.costs))):
+        yield Heading("Costs", f"For {report.costs.hardware}; --verbose gives each term and its source.")
+        yield Labelled(totals)
+        if report.costs.notes:
+            yield Bullets("!", report.costs.notes)

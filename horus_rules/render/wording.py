@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from horus_rules.diagnose.costs.report import CostLedger
 from horus_rules.diagnose.report import Change, Evidence, Experiment, Finding, Patch, Remedy, Report
 from horus_rules.render.layout import Row
 from horus_rules.render.names import short_name
 from horus_rules.render.overview import ENGINE_NAMES
 from horus_rules.units import counted, format_duration, format_moment, format_share, format_value
 
-_WARNINGS = 5
+_WARNINGS, _WORTH_SAYING = 4, 0.05
 _ANSWERS = {
     "same": "the answers stay the same",
     "rounding": "the answers differ by rounding only",
@@ -19,14 +20,17 @@ _ANSWERS = {
 
 
 def finding_rows(finding: Finding, report: Report, verbose: bool) -> list[Row]:
+    """By default only the first finding has its evidence, and a second remedy."""
+    first = finding.rule in report.top[:1]
+    groups, remedies = (None, None) if verbose else (1, 2) if first else (0, 1)
     return [
         ("Bound", bound(finding, report)),
         ("Why", finding.message),
         *(("Explains", ", ".join(symptoms)) for symptoms in [_symptoms(finding, report)] if symptoms),
-        *(("Evidence", evidence(each)) for each in finding.evidence[: None if verbose else 1]),
+        *(("Evidence", evidence(each)) for each in finding.evidence[:groups]),
         *(
             ("Or" if index else "Remedy", remedy(each, report, verbose))
-            for index, each in enumerate(finding.remedies[: None if verbose else 2])
+            for index, each in enumerate(finding.remedies[:remedies])
         ),
     ]
 
@@ -49,7 +53,10 @@ def bound(finding: Finding, report: Report) -> str:
             if everywhere
             else f"; rank{'s' * (len(finding.ranks) > 1)} {', '.join(map(str, finding.ranks))}"
         )
-    return f"{size} ({finding.status}, {finding.basis}, {finding.confidence} confidence{ranks})"
+    text = f"{size} ({finding.status}, {finding.basis}, {finding.confidence} confidence{ranks})"
+    if (hidden := finding.off_path or 0) >= _WORTH_SAYING:
+        text += f". {format_share(hidden)} of its kernels' time is off the critical path"
+    return text
 
 
 def in_short(finding: Finding) -> str:
@@ -127,6 +134,20 @@ def _search(change: Change) -> str:
     low, high, choices = change.search.low, change.search.high, change.search.choices
     values = f"among {', '.join(map(str, choices))}" if choices else f"from {low} to {high}"
     return f"Search {change.flag} {values}."
+
+
+def cost_totals(ledger: CostLedger) -> Iterator[Row]:
+    """The sections that have a measurement, or else all."""
+    totals = [(section.name, section.total) for section in ledger.sections if section.total]
+    for name, total in [each for each in totals if each[1].measured_ns] or totals:
+        times = {
+            "floor": total.floor_ns,
+            "estimate": total.estimate_ns,
+            total.measured_ns.basis if total.measured_ns else "": total.measured_ns
+            and total.measured_ns.value,
+        }
+        if known := [f"{kind} {format_duration(time)}" for kind, time in times.items() if time is not None]:
+            yield name.replace("_", " ").capitalize(), ", ".join(known)
 
 
 def patch_text(patch: Patch) -> str:
