@@ -50,6 +50,11 @@ class _Frame:
     own_extents: list[Extent] = field(default_factory=list)  # of those on its clock
     shadows: list[tuple[str, int]] = field(default_factory=list)  # events that last as long as it does
 
+    def add(self, extent: Extent, is_own: bool) -> None:
+        self.extents.append(extent)
+        if is_own:
+            self.own_extents.append(extent)
+
 
 class Expansion:
     def __init__(self, items: Sequence[Item]) -> None:
@@ -68,12 +73,30 @@ class Expansion:
 
     def _walk(self, items: Sequence[Item], frame: _Frame) -> None:
         for item in items:
-            if isinstance(item, Repeat):
+            if isinstance(item, Described):
+                self._add(item, frame)
+            elif _is_uniform(item):
+                self._tile(item, frame)
+            else:
                 for turn in range(item.times):
                     self._counters[item.counter] = turn
                     self._walk(item.contents, frame)
-            else:
-                self._add(item, frame)
+
+    def _tile(self, repeat: Repeat, frame: _Frame) -> None:
+        """Walks one turn, and shifts copies of it."""
+        counts, first = {table: len(self.tables[table].row) for table in _ON_DEVICE}, len(frame.extents)
+        self._walk(repeat.contents, frame)
+        start, end = frame.extents[first][0], frame.extents[-1][1]
+        shifts = [turn * (end - start) for turn in range(1, repeat.times)]
+        for table, count in counts.items():
+            unrolled = self.tables[table]
+            if extents := unrolled.extent[count:]:
+                clock = "devices", self.arounds[unrolled.around[-1]]["devices"]
+                unrolled.row += unrolled.row[count:] * len(shifts)
+                unrolled.around += unrolled.around[count:] * len(shifts)
+                unrolled.extent += [(a + shift, b + shift) for shift in shifts for a, b in extents]
+        self._cursors[clock] = end + shifts[-1]
+        frame.add((start, end + shifts[-1]), is_own=clock == frame.clock)
 
     def _add(self, item: Described, frame: _Frame) -> None:
         table, row = item.node.table, self._row(item)
@@ -165,7 +188,9 @@ class Expansion:
                 start = max(start, cursors["devices", self._device_of.get(around["hosts"])])
         if values.get("end") is not None and (length := values["end"] - start) < 0:
             raise item.arguments["end"].place.error("this ends before it starts")
-        if length is None and not placed and not item.contents and _shadows(table, clock, frame):
+        if not (placed or item.contents or values.keys() & {"duration", "end"}) and _shadows(
+            table, clock, frame
+        ):
             frame.shadows.append((table, number))
             return
         end = start + (_usual_length(table) if length is None else length)
@@ -184,9 +209,20 @@ class Expansion:
                     cursors["devices", device] = max(cursors["devices", device], end)
         unrolled.extent[number] = extent = start, end
         cursors[clock] = max(before, cursors[clock], end)
-        frame.extents.append(extent)
-        if clock == frame.clock or (item.contents and item.holds & _ON_DEVICE):
-            frame.own_extents.append(extent)
+        frame.add(extent, is_own=clock == frame.clock or not item.holds.isdisjoint(_ON_DEVICE))
+
+
+def _is_uniform(repeat: Repeat) -> bool:
+    """Whether every turn is the same unbroken stretch of a device's time."""
+    return repeat.times > 1 and all(
+        isinstance(item, Described)
+        and item.node.table in _ON_DEVICE
+        and not item.contents
+        and repeat.counter not in item.counters
+        and item.arguments.keys().isdisjoint(("start", "offset", "end"))
+        and (item.node.table != "gaps" or "duration" in item.arguments)
+        for item in repeat.contents
+    )
 
 
 def _shadows(table: str, clock: Hashable, frame: _Frame) -> bool:
