@@ -122,6 +122,7 @@ def test_other_answers_fail(body, found):
         ("given kernel(start: 2us, end: 1us)", "1us", "ends before it starts"),
         ("given kernel(stream: 1, stream: 2)", "stream", "given twice"),
         ("given repeat 1000 { repeat 1000 kernel() }", "1000", "1,000,000 nodes"),
+        ("given repeat 2 device(rank: 1)", "1", "two devices have rank 1"),
         ("given repeat 5us kernel()", "5us", "whole number"),
         ("given kernel() { flag() }", "flag", "no edge joins"),
         ('given request(name: "ab") turn(request: "abc")', '"abc"', "did you mean `ab`?"),
@@ -226,7 +227,9 @@ def test_the_command_exits_by_what_went_wrong(cli, tmp_path):
     both += 'test "[red]\x1b" for starved { given kernel() expect finding }'
     failed = run(both)
     assert failed.exit_code == 1 and "1 test passed, 1 failed" in failed.stdout
-    assert "mine.horus:15:" in failed.stdout and "FAILS" in failed.stdout and "[red]\\x1b" in failed.stdout
+    assert (
+        "mine.horus:15:" in failed.stdout and "let waits" in failed.stdout and "[red]\\x1b" in failed.stdout
+    )
     chosen = run(both, "-k", "good", "--format", "json")
     assert chosen.exit_code == 0 and json.loads(chosen.stdout)["passed"] == 1
     assert run(both, "-k", "absent").exit_code == 2

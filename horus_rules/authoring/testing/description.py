@@ -28,7 +28,7 @@ BY_WORD = {re.sub(r"(?<=.)(?=[A-Z])", "_", node.name).lower(): node for node in 
 _OFFSET = Field("offset", "duration", "Its start, counted from the start of the event around it.")
 _LAUNCH_CALLS = Field("launch_calls", "bool", "Whether GPU work is given the calls that launched it.")
 _WHOLE = ("duration", "bytes", "count")
-_LARGEST = 2**56  # far enough from 2**63 for sums
+_LARGEST, _LONGEST = 2**62, 2**62 // MOST_NODES  # so that the times of all nodes add up; 6 hours
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ class Argument:
             return _spelled(value)
         if self.member.unit == "choice" and value not in self.member.choices:
             raise self.place.error(f'this is never "{value}"{did_you_mean(value, self.member.choices)}')
-        if self.member.unit in _WHOLE and not 0 <= value < _LARGEST:
+        most = _LONGEST if self.member.unit == "duration" else _LARGEST
+        if self.member.unit in _WHOLE and not 0 <= value < most:
             fault = "negative" if value < 0 else "too large"
             raise self.place.error(f"`{self.member.name}` is {fault} here")
         if self.member.unit == "share" and self.value.type == NUMBER and value > 1:

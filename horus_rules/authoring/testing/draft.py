@@ -27,6 +27,7 @@ class Draft:
         self._expansion = expansion
         for name, unrolled in expansion.tables.items():
             self._make_table(name, unrolled)
+        _check_ranks(expansion.tables["devices"])
         self._link_outer_nodes()
         for name, unrolled in expansion.tables.items():
             self._link_named_nodes(name, unrolled)
@@ -139,6 +140,15 @@ class Draft:
             found = [_named(edge, unrolled, row, ids) for row in range(len(unrolled.values))]
             mask = self.given(name, edge.name)
             self[name].columns[edge.name][mask] = np.array(found)[unrolled.row][mask]
+
+
+def _check_ranks(devices: Unrolled) -> None:
+    taken = set()
+    for row in devices.row:
+        if (item := devices.described[row]) and (rank := devices.values[row].get("rank")) is not None:
+            if rank in taken:
+                raise item.arguments["rank"].place.error(f"two devices have rank {rank}; give each one block")
+            taken.add(rank)
 
 
 def _named(edge: One, unrolled: Unrolled, row: int, ids: dict[Any, int]) -> int:

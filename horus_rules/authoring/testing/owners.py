@@ -124,5 +124,6 @@ def link_sites(draft: Draft) -> None:
         is_kind = np.array([values.get("kind") == kind for values in draft.values("sites")], bool)
         sites.columns[column] = np.where(is_kind, sites.name, MISSING)
     ends = (follow(draft["flags"].name, ids) for ids in (dependencies.cause, dependencies.effect))
-    names = (f"{texts[cause]} -> {texts[effect]}" for cause, effect in zip(*ends, strict=True))
+    pairs = zip(*ends, strict=True)
+    names = (None if MISSING in pair else " -> ".join(texts[name] for name in pair) for pair in pairs)
     draft.fill("dependencies", "name", draft.texts.add_all(names))
