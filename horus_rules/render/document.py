@@ -12,7 +12,7 @@ from horus_rules.render.overview import overview
 from horus_rules.render.sections import sections
 from horus_rules.render.terminal import inert
 
-_CODE = re.compile(r"(?<!`)`([^`]+)`(?!`)|(?<![^\s(])(--[a-z][\w.-]*\w)(?![\w`])")
+_CODE = re.compile(r"(?<!`)`([^`]+)`(?!`)|(?<![^\s(])(--[a-z][\w.-]*\w(?: \d+(?:\.\d+)?)?)(?![\w`])")
 
 
 @dataclass(frozen=True)

@@ -92,6 +92,10 @@ def key(strips: list[Strip]) -> list[tuple[str, str]]:
     return [*groups, *names.items()]
 
 
+def ticks_from_zero(length: int) -> list[str]:
+    return ["0", format_duration(length / 2), format_duration(length)]
+
+
 def ticks(start: int, end: int) -> list[str]:
     """As `--window` takes them."""
     return [format_moment(moment) for moment in (start, (start + end) // 2, end)]
