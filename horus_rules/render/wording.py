@@ -140,7 +140,7 @@ def cost_totals(ledger: CostLedger) -> Iterator[Row]:
     """The sections that have a measurement, or else all."""
     totals = [(section.name, section.total) for section in ledger.sections if section.total]
     for name, total in [each for each in totals if each[1].measured_ns] or totals:
-        times = {"floor": total.floor_ns, "estimate": total.estimate_ns}
+        times: dict[str, float | None] = {"floor": total.floor_ns, "estimate": total.estimate_ns}
         if reading := total.measured_ns:
             times[reading.basis] = reading.value
         if known := [f"{kind} {format_duration(time)}" for kind, time in times.items() if time is not None]:
