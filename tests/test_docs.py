@@ -12,10 +12,10 @@ from tools import write_reference
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(language):
+def blocks(language, pages=PAGES):
     return [
         block
-        for page in PAGES
+        for page in pages
         for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
     ]
 
@@ -42,10 +42,18 @@ def test_links_lead_somewhere():
 
 
 def test_the_rules_in_the_docs_run(folder):
-    (folder / "mine.horus").write_text("\n".join(blocks("horus")))
+    (folder / "mine.horus").write_text("\n".join(blocks("horus", [ROOT / "docs/language.md"])))
     report = horus_rules.check(folder / "trace.sqlite", rules=folder / "mine.horus")
-    assert answer_of(report, "slow_attention") == "cleared"
+    assert answer_of(report, "heavy_attention") == "cleared"
     assert 0 < report.metrics["tiny_kernel_share"].value < 1
+
+
+def test_the_queries_in_the_docs_run(folder):
+    queries = [line for block in blocks("query") for line in block.splitlines() if line[0] != "#"]
+    with horus_rules.open_run(folder / "trace.sqlite", baseline=folder / "trace.sqlite") as run:
+        answers = {text: run.query(text).answer().value for text in queries}
+    assert answers["decode_step_time / baseline(decode_step_time)"] == 1
+    assert answers["max(n for n in range(1, 9) by (1 - pow(0.7, n + 1)) / (1 + 0.1 * n))"] == 4
 
 
 def test_the_commands_and_python_in_the_docs_run(cli, folder, monkeypatch, capsys):
