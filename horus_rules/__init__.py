@@ -1,8 +1,19 @@
 """Finds where vLLM and SGLang lose throughput. See docs/report.md."""
 
-from horus_rules.api import check, open_run, query, why
+from horus_rules.api import check, diff, open_run, query, why
 from horus_rules.diagnose.report import Answer, Finding, Report
 from horus_rules.errors import HorusError
 from horus_rules.settings import Settings
 
-__all__ = ["Answer", "Finding", "HorusError", "Report", "Settings", "check", "open_run", "query", "why"]
+__all__ = [
+    "Answer",
+    "Finding",
+    "HorusError",
+    "Report",
+    "Settings",
+    "check",
+    "diff",
+    "open_run",
+    "query",
+    "why",
+]

@@ -20,7 +20,9 @@ from horus_rules.settings import Settings, read_settings
 from horus_rules.text_files import read_typed
 
 if TYPE_CHECKING:
+    from horus_rules.diagnose.diff_report import Diff
     from horus_rules.diagnose.loaded import LoadedRun
+    from horus_rules.diagnose.pictures import Pictures
     from horus_rules.engines.source import SourceIndex
     from horus_rules.lang.program import Program
 
@@ -66,6 +68,21 @@ def why(*inputs: PathLike, rule: str, **options: Unpack[Options]) -> Why:
     """One rule's answer, with each value in it and the conditions that held or failed."""
     with open_run(*inputs, checking=lambda program: program.rule(rule), **options) as run:
         return run.why(rule)
+
+
+def pictures(*inputs: PathLike, **options: Unpack[Options]) -> "Pictures":
+    """The data of the HTML report's timeline and roofline."""
+    from horus_rules.diagnose import pictures
+
+    with open_run(*inputs, **options) as run:
+        return pictures.pictures(run.analysis.graph)
+
+
+def diff(a: PathLike, b: PathLike, window: str = "auto", progress: Progress | None = None) -> "Diff":
+    """What moved from one run to another, each a file or a folder."""
+    from horus_rules.diagnose.diff import diff_paths
+
+    return diff_paths(Path(a), Path(b), Window.parse(window), progress or (lambda stage, done: None))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 import html
 import io
+import json
 import re
 from urllib.parse import unquote
 
@@ -54,6 +55,17 @@ def test_each_format_says_all_that_the_text_does(slow):
         print_report(report, console, verbose=True)
         for page in (MARKDOWN.render(as_markdown(report, verbose=True)), page_of(path)):
             assert words(console.file.getvalue()) - words(text_of(page)) == set()
+
+
+def test_check_writes_each_format_and_still_gates(cli, slow):
+    markdown, sarif, page = (
+        cli("check", slow, "--format", each, "--fail-above", "1%") for each in ("markdown", "sarif", "html")
+    )
+    assert [each.exit_code for each in (markdown, sarif, page)] == [1, 1, 1]
+    assert markdown.stdout.startswith("# slow.sqlite") and json.loads(sarif.stdout)["version"] == "2.1.0"
+    assert page.stdout == page_of(slow)
+    assert cli("check", slow, "--format", "html", "--why", "launch_bound").exit_code == 2
+    assert "DRAFT" in cli("diff", slow, slow).stdout
 
 
 def test_markdown_keeps_text_as_text(hostile):

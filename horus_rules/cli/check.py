@@ -7,7 +7,8 @@ import typer
 
 from horus_rules import api
 from horus_rules.cli import options
-from horus_rules.cli.common import ABOVE_LIMIT, Format, OutputFormat, print_json, reporting_errors
+from horus_rules.cli.common import ABOVE_LIMIT, print_json, reporting_errors
+from horus_rules.cli.formats import DOCUMENTS, ReportFormat, ReportFormatOption, print_document
 from horus_rules.cli.progress import progress_bar
 from horus_rules.diagnose.report import Report
 from horus_rules.errors import HorusError
@@ -17,7 +18,7 @@ from horus_rules.units import format_share, parse_share
 
 def check(
     inputs: options.Inputs,
-    output: OutputFormat = Format.TEXT,
+    output: ReportFormatOption = ReportFormat.TEXT,
     window: options.WindowOption = "auto",
     rules: options.Rules = None,
     select: options.Select = None,
@@ -45,6 +46,8 @@ def check(
         limit = None if fail_above is None else parse_share(fail_above)
         if why and fail_above:
             raise HorusError("--why looks at one rule, so it cannot gate a run. Drop --why or --fail-above.")
+        if why and output in DOCUMENTS:
+            raise HorusError(f"--why has no {output} format. Use text or json.")
         chosen = api.Options(
             window=window,
             rules=rules or (),
@@ -57,8 +60,11 @@ def check(
         )
         with progress_bar() as chosen["progress"]:
             result = api.why(*inputs, rule=why, **chosen) if why else api.check(*inputs, **chosen)
-        if output is Format.JSON:
+        chosen["progress"] = None
+        if output is ReportFormat.JSON:
             print_json(result.model_dump())
+        elif output in DOCUMENTS and isinstance(result, Report):
+            print_document(result, output, lambda: api.pictures(*inputs, **chosen), verbose)
         elif isinstance(result, Report):
             from horus_rules.render.report import print_report
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from horus_rules import api
 from horus_rules.cli.common import Format, OutputFormat, print_json, reporting_errors
 from horus_rules.cli.progress import progress_bar
-from horus_rules.graph.window import Window
 from horus_rules.render.terminal import console
 
 
@@ -23,10 +23,8 @@ def diff(
     ] = False,
 ) -> None:
     """Say what moved between two runs: in a step, by bucket and kernel, and in flags, load and results."""
-    from horus_rules.diagnose.diff import diff_paths
-
     with reporting_errors(), progress_bar() as progress:
-        result = diff_paths(a, b, Window.parse(window), progress or (lambda stage, done: None))
+        result = api.diff(a, b, window, progress)
     if output is Format.JSON:
         print_json(result.model_dump())
     else:

@@ -11,6 +11,7 @@ from horus_rules.cli import rules, source
 from horus_rules.cli.capture import capture
 from horus_rules.cli.check import check
 from horus_rules.cli.common import OUR_BUG
+from horus_rules.cli.diff import diff
 from horus_rules.cli.estimate import estimate
 from horus_rules.cli.query import query
 
@@ -43,6 +44,7 @@ def _options(
 
 app.command()(check)
 app.command()(query)
+app.command()(diff)
 app.command()(estimate)
 app.command(context_settings={"allow_interspersed_args": False})(capture)
 app.add_typer(rules.app, name="rules")
