@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from horus_rules.authoring import meanings
 from horus_rules.authoring.cursor import Cursor
 from horus_rules.authoring.meanings import Meaning as Completion
+from horus_rules.authoring.testing.description import BY_WORD
 from horus_rules.graph.members import Field, Node
-from horus_rules.graph.schema import NODES
 from horus_rules.lang import outline
 from horus_rules.lang.blocks import SUBJECTS
 from horus_rules.lang.declarations import ANSWERS, AREAS, BASES, COSTS
@@ -43,7 +43,6 @@ _BEFORE_VALUES = (
 )
 _AFTER_VALUE = re.compile(rf'(?:[%")\]]|\b(?!(?:{_BEFORE_VALUES})\b)\w+)\s+$')
 _COMPARED = re.compile(r'(?:[=!]=|(?:\bnot\s+)?\bin\s*\[(?:\s*"~*"\s*,)*)\s*$')
-BY_WORD = {re.sub(r"(?<=.)(?=[A-Z])", "_", node.name).lower(): node for node in NODES.values()}
 
 
 def complete_query(program: Program, text: str, offset: int) -> list[Completion]:

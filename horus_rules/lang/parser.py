@@ -12,30 +12,15 @@ from lark import __version__ as lark_version
 from lark.lark import PostLex
 
 from horus_rules import cache
-from horus_rules.errors import did_you_mean
-from horus_rules.lang import recovery
+from horus_rules.lang import outline, slips
+from horus_rules.lang.recovery import Recovery, Stop
 from horus_rules.lang.source import Place, Problem, RuleError, Source, Syntax
 from horus_rules.resources import GRAMMAR
-from horus_rules.units import BYTES, NANOSECONDS
 
 _ESCAPE = re.compile(r"""\\(["'\\])""")
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
-_OPERATORS = {*"+-*/.<>(", "<=", ">=", "==", "!=", "and", "or", "not", "in", "is", "if"}
 _DESCRIBED = {"NAME": "a name", "QUANTITY": "a number", "STRING": "a string", "CODE": "a ``` block"}
-_SLIPS = {
-    "=": "compare with `==`",
-    "&": "write `and`",
-    "|": "write `or`",
-    "!": "write `not`",
-    "%": "write a share with no space, as in `5%`, and a remainder as `mod(a, b)`",
-    ";": "clauses need no separator",
-    "[": "collections have no indexing; see `top` and `max(... by ...)`",
-    '"': "the string is not closed on this line",
-    "'": "the string is not closed on this line",
-    "`": "a block of code opens and closes with ```",
-    **dict.fromkeys("\u201c\u201d\u2018\u2019", "use straight quotes"),
-}
-_MOST_ATTEMPTS = 30
+_MOST_ATTEMPTS = 50
 
 
 @dataclass(frozen=True)
@@ -78,26 +63,25 @@ def parser(keep_all_tokens: bool = False) -> Lark:
 
 @functools.lru_cache(maxsize=512)
 def parse_file(source: Source) -> ParsedFile:
-    """Goes on after a mistake, by blanking the clause that holds it, or else the declaration."""
-    text, problems, skipped = source.text, list[Problem](), list[Place]()
+    """Goes on after each mistake, so that one pass finds them all."""
+    recovery = Recovery(source)
     for _ in range(_MOST_ATTEMPTS):
         try:
-            return ParsedFile(subtrees(_parse(source, text, "file")), problems, skipped)
-        except RuleError as error:
-            (problem,) = error.problems
-        at = problem.place.start
-        follows = bool(skipped) and not text[skipped[-1].end : at].strip() and not recovery.opens(text, at)
-        again = follows or (bool(problems) and at <= problems[-1].place.start)
-        start, end = recovery.declaration_around(text, at) if again else recovery.clause_around(text, at)
-        problems += [problem] * (not again)
-        skipped.append(Place(source, start, end))
-        text = text[:start] + re.sub(r"\S", " ", text[start:end]) + text[end:]
-    return ParsedFile([], problems, [Place(source, 0, len(text))])
+            tree = parser().parse(recovery.text, start="file")
+        except (UnexpectedCharacters, UnexpectedToken) as error:
+            recovery.get_past(_stop(source, recovery.text, error))
+        else:
+            return ParsedFile(subtrees(tree), recovery.problems, recovery.skipped)
+    return ParsedFile([], recovery.problems, [Place(source, 0, len(source.text))])
 
 
 def parse_expression(source: Source, start: int = 0, end: int | None = None) -> Syntax:
     """Parses a stretch of the source. Blanks stand for what comes before, so that positions stay true."""
-    return subtrees(_parse(source, " " * start + source.text[start:end], "query"))[0]
+    text = " " * start + source.text[start:end]
+    try:
+        return subtrees(parser().parse(text, start="query"))[0]
+    except (UnexpectedCharacters, UnexpectedToken) as error:
+        raise RuleError(_stop(source, text, error, start).problem) from None
 
 
 def subtrees(tree: Syntax) -> list[Syntax]:
@@ -129,44 +113,46 @@ def split_message(source: Source, string: Token) -> Iterator[str | Syntax]:
     yield _ESCAPE.sub(r"\1", body[done:])
 
 
-def _parse(source: Source, text: str, start: str) -> Syntax:
-    try:
-        return parser().parse(text, start=start)
-    except UnexpectedCharacters as error:
-        hint = f"; {_SLIPS[error.char]}" if error.char in _SLIPS else ""
-        position = error.pos_in_stream or 0
-        shown = error.char if error.char.isprintable() else f"U+{ord(error.char):04X}"
-        raise Place(source, position, position + 1).error(f"unexpected `{shown}`{hint}") from None
-    except UnexpectedToken as error:
-        expected = {_spelling(name) for name in error.accepts or error.expected}
-        if error.token.type == "$END":
-            end = len(text.rstrip())
-            raise Place(source, end, end).error(f"the text ends too soon{_hint('', expected)}") from None
-        found = error.token.partition("\n")[0][:40]
-        raise source.error(error.token, f"unexpected `{found}`{_hint(found, expected)}") from None
+def _stop(source: Source, text: str, error: UnexpectedCharacters | UnexpectedToken, first: int = 0) -> Stop:
+    state = error.interactive_parser
+    expected = {_spelling(name) for name in state.accepts()}  # type: ignore[no-untyped-call]
+    if isinstance(error, UnexpectedCharacters):
+        start, found = error.pos_in_stream or 0, error.char
+    elif error.token.type == slips.END:
+        written = text if first else outline.masked(source.text)  # with what recovery has blanked
+        start, found = max(len(written.rstrip()), first), ""
+    else:
+        start, found = error.token.start_pos or 0, str(error.token)
+    problem = Problem(
+        Place(source, start, min(start + len(found), len(source.text))),
+        _message(text, start, found, expected, first),
+    )
+
+    # The stack has the words of what is unfinished. Finished clauses are folded into trees named `_...`.
+    stack = state.parser_state.value_stack
+    braces = "".join(str(each) if each in ("{", "}") else " " for each in stack)
+    brace = max(outline.unclosed(braces, 0, len(braces), "{", "}"), default=-1)
+    starts = (
+        each.start_pos if isinstance(each, Token) else each.meta.start_pos
+        for each in stack[brace + 1 :]
+        if isinstance(each, Token) or not each.data.startswith("_")
+    )
+    return Stop(problem, expected, next(starts, start) or 0, stack[brace].start_pos if brace >= 0 else None)
+
+
+def _message(text: str, start: int, found: str, expected: set[str], first: int) -> str:
+    if not found:
+        return f"the text ends too soon{slips.expectation('', expected)}"
+    if found in ('"', "'"):
+        return "this string is not closed on its line; a long one is written as several in a row"
+    bare = outline.masked(text)
+    before = "{" + bare[first:start] if first else bare[outline.line_start(bare, start) : start]
+    after = bare[start:].partition("\n")[0]
+    shown = "".join(c if c.isprintable() else f"U+{ord(c):04X}" for c in found.partition("\n")[0][:40])
+    return f"unexpected `{shown}`{slips.hint(before, after, found, expected)}"
 
 
 def _spelling(terminal: str) -> str:
-    if terminal == "$END":
+    if terminal == slips.END:
         return terminal
     return _DESCRIBED.get(terminal) or parser().get_terminal(terminal).pattern.value
-
-
-def _hint(found: str, expected: set[str]) -> str:
-    if expected >= {"a number", "("}:
-        return "; expected an expression"
-    after_value = "*" in expected
-    if found in _SLIPS and after_value:
-        return f"; {_SLIPS[found]}"
-    if after_value and found in (*NANOSECONDS, *BYTES):
-        return f"; write a unit with no space before it, as in `5{found}`"
-    if "did you mean" in (close := did_you_mean(found, {word for word in expected if word.isalpha()})):
-        return close
-    if "}" in expected and found in recovery.DECLARATIONS:
-        return "; a `}` is missing above"
-    closers = expected & {")", "]", "}"}
-    wanted = closers if (after_value and "}" not in closers) or not found else set()
-    listed = " or ".join(
-        word if " " in word else f"`{word}`" for word in sorted(wanted or expected - _OPERATORS - {"$END"})
-    )
-    return f"; expected {listed or ' or '.join(f'`{word}`' for word in sorted(expected))}"
