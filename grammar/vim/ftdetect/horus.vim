@@ -1,0 +1,1 @@
+autocmd BufNewFile,BufRead *.horus setlocal filetype=horus
