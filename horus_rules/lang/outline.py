@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 # The words that start a clause, by the kind of block.
 KEYWORDS = {
@@ -55,8 +56,15 @@ def line_start(text: str, position: int) -> int:
 def around(opener: re.Pattern[str], bare: str, position: int) -> tuple[int, int]:
     """From the last line that `opener` matches, up to this position's own, to the next."""
     starts = [found.start() for found in opener.finditer(bare)]
+    starts = [each for each, end in pairwise([*starts, len(bare)]) if not _continues(bare, each, end)]
     start = max((each for each in starts if each <= position), default=0)
     return start, min((each for each in starts if each > position), default=len(bare))
+
+
+def _continues(bare: str, start: int, end: int) -> bool:
+    """A `for` or `else` that goes on to close a bracket from above is part of an expression."""
+    is_ambiguous = bare[start:end].lstrip().startswith(("for", "else"))
+    return is_ambiguous and any(found[0] in ")]" for found in outermost(bare, start, end))
 
 
 def unclosed(bare: str, start: int, end: int, openers: str = "([", closers: str = ")]") -> list[int]:

@@ -44,6 +44,7 @@ def in_test(clause):
         (in_rule("let x = [k.| for k in short]"), "family next", "window"),
         (in_rule("let x = sum(max(k.next.du| for s in d.steps for k in s.kernels"), "family", "window"),
         (in_rule("let x = [\n    g.|\n    for g in group(k for k in short by k.name)"), "key items", "name"),
+        (in_rule("let x = max(\n    peer.|\n    for peer in devices\n  )"), "rank", "family"),
         (in_rule("when max(k for k in short by k.duration).|"), "family", "window"),
         (in_rule("when any(s.| for s in steps) or any(s.x for s in kernels)"), "phase", "family"),
         (in_rule("when min([a for a in short], |"), "short limit later d brief count steps", "a"),
