@@ -2,7 +2,7 @@
 
 import pytest
 
-from horus_rules import HorusError
+from horus_rules import HorusError, query
 from horus_rules.diagnose.analysis import unit
 from horus_rules.diagnose.pipeline import load_program
 from tests.traces import GEMM, NORM, QUANT, Trace, asking
@@ -95,8 +95,8 @@ VALUES = [
     ),
     ("[min(k for k in d.kernels by -k.end).start for d in devices]", [20_000, 5000]),
     (
-        "top(2, (family: g.key, n: g.count, time: covered(g.items)) for g in group(k for k in kernels by k.family)"
-        " by covered(g.items))",
+        "top(2, (family: g.key, n: g.count, time: covered(g.items))"
+        " for g in group(k for k in kernels by k.family) by covered(g.items))",
         [{"family": "gemm", "n": 2, "time": 40_000}, {"family": "norm", "n": 1, "time": 10_000}],
     ),
     ("[count(g.items) for g in group(k for k in kernels by k.next.family)]", [1, 1, 3]),
@@ -135,12 +135,31 @@ VALUES = [
     ),
     ("[count(transitive(k.next)) for k in kernels]", [2, 1, 0, 0, 0]),
     ("baseline(count(kernels))", None),
+    ("[k.duration for k in [longest(kernels), None] + []]", [30_000]),
+    ("covered(kernels + [])", 54_000),
+    ("[t / 1us for k in kernels if matmul(k) for t in [k.start, k.end]]", [20, 50, 5, 15]),
+    ("[n for d in devices for n in range(0, 2) + [7 + d.rank]]", [0, 1, 7, 0, 1, 8]),
+    ("[covered(intersection(d.calls, d.kernels)) for d in devices]", [6000, 2000]),
+    ("[covered(intersection(union(d.calls), d.kernels)) for d in devices]", [6000, 2000]),
+    ("count(n for k in kernels if k.duration < 5us for n in range(0, pow(k.duration / 1us, 5)))", 1024),
 ]
 
 
 @pytest.mark.parametrize(("expression", "value"), VALUES)
 def test_values(ask, expression, value):
     assert ask(expression) == value
+
+
+def test_a_loop_variable_keeps_its_value_in_the_baseline(path, tmp_path):
+    other = Trace()
+    other.kernel(GEMM, 1000, 20)
+    baseline = other.write(tmp_path / "other.json")
+    for expression, value in {
+        "[baseline(count(kernels) - n) for n in [count(kernels)]]": [-4],
+        "[baseline(run.window - r.window) for r in [(window: d.window) for d in devices]]": [-30_000, 10_000],
+        "[baseline(d.busy) for d in [k.device for k in kernels if matmul(k)]]": [20_000],
+    }.items():
+        assert query(path, expression=expression, baseline=baseline, window="all").value == value
 
 
 def test_collections_overlap_the_window_and_only_covered_clips(path):

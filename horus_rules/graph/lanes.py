@@ -7,7 +7,7 @@ the lane of its first device.
 import numpy as np
 
 from horus_rules.graph.model import Graph
-from horus_rules.graph.table import MISSING, Array, Table, concat, missing
+from horus_rules.graph.table import MISSING, Table, concat, missing
 
 
 def lay_out(graph: Graph) -> None:
@@ -25,7 +25,7 @@ def lay_out(graph: Graph) -> None:
         else:
             events.owner = len(devices) + len(hosts) + events.server
         _clip(events, owners)
-    graph.tables |= {"owners": owners, "lanes_met": _lanes_met(graph, owners.lane)}
+    graph.tables |= {"owners": owners, "owners_met": _owners_met(graph)}
 
 
 def _clip(events: Table, owners: Table) -> None:
@@ -39,8 +39,8 @@ def _clip(events: Table, owners: Table) -> None:
     events.in_focus = (events.focus_end > events.focus_start) | instant_inside
 
 
-def _lanes_met(graph: Graph, lane: Array) -> Table:
-    """An owner's events overlap those in its own lane, and those of what it is part of or has as parts."""
+def _owners_met(graph: Graph) -> Table:
+    """An owner's events overlap its own, and those of what it is part of or has as parts."""
     devices, hosts = graph["devices"], graph["hosts"]
     whole_of = {d: len(devices) + host for d, host in enumerate(devices.host.tolist()) if host != MISSING}
     first_server = len(devices) + len(hosts)
@@ -48,10 +48,8 @@ def _lanes_met(graph: Graph, lane: Array) -> Table:
         len(devices) + h: first_server + s for h, s in enumerate(hosts.server.tolist()) if s != MISSING
     }
     pairs = set()
-    for part in range(len(lane)):
+    for part in range(first_server + len(graph["servers"])):
         for whole in {part, whole_of.get(part, part), whole_of.get(whole_of.get(part, part), part)}:
-            pairs |= {(part, lane[whole]), (whole, lane[part])}
-    # Two devices of one host are not each other's lane, though the host's is one of them.
-    kept = [(owner, met) for owner, met in sorted(pairs) if max(owner, met) >= len(devices) or owner == met]
-    owner, met = np.array(kept, np.int32).reshape(-1, 2).T
-    return Table(owner=owner.copy(), lane=met.copy())
+            pairs |= {(part, whole), (whole, part)}
+    owner, met = np.array(sorted(pairs), np.int32).reshape(-1, 2).T
+    return Table(owner=owner.copy(), met=met.copy())

@@ -13,7 +13,8 @@ from horus_rules.graph.schema import NODES
 from horus_rules.lang import ir
 from horus_rules.lang.annotations import conforming, stand_in
 from horus_rules.lang.functions import FUNCTIONS, OTHER_NAMES
-from horus_rules.lang.ir import Branch, Collection, Const, Op, Record, Value
+from horus_rules.lang.functions.baseline import held, in_baseline
+from horus_rules.lang.ir import Branch, Collection, Const, Op, Record, Scalar, Value, Var
 from horus_rules.lang.literals import WORDS, quantity_literal, string_literal
 from horus_rules.lang.members import member, transitive
 from horus_rules.lang.operators import (
@@ -28,9 +29,9 @@ from horus_rules.lang.operators import (
     unify,
 )
 from horus_rules.lang.parser import subtrees, tokens
-from horus_rules.lang.scope import Deferred, Definition, Named, Scope, Seen
+from horus_rules.lang.scope import Binding, Deferred, Definition, Named, Scope, Seen
 from horus_rules.lang.source import Errors, RuleError, Syntax, every
-from horus_rules.lang.traversal import exceeds, fresh
+from horus_rules.lang.traversal import exceeds, fresh, substituted
 from horus_rules.lang.types import BOOL, NUMBER
 
 T = TypeVar("T")
@@ -91,6 +92,7 @@ def _small(value: Value) -> Value:
 class _Checker:
     def __init__(self) -> None:
         self._steps = self._nesting = 0
+        self._loops: list[tuple[Token, Binding]] = []
 
     def check(self, syntax: Syntax, scope: Scope, expect: Callable[[Value], T], keyed: bool = False) -> T:
         if self._steps > _MOST_STEPS:
@@ -133,7 +135,7 @@ class _Checker:
             case "call":
                 return self._call(words[0], parts, scope)
             case "listing":
-                return Collection(tuple(map(Branch, each(element) or [ir.MISSING])))
+                return Collection.joining(map(Branch, each(element)))
             case "record":
                 names = [str(tokens(part)[0]) for part in parts]
                 if len(set(names)) < len(names):
@@ -182,9 +184,19 @@ class _Checker:
             raise Mistake(f"write `{function.usage}`")
         if name == "transitive":  # it takes the edge itself, and not where that leads
             return transitive(self.check(subtrees(arguments[0])[0], scope, anything), tokens(arguments[0])[0])
+        if name == "baseline":
+            return self._in_baseline(arguments[0], scope)
         values = every(lambda argument: self.check(argument, scope, anything, function.keyed), arguments)
         result = function.apply(*values)
         return _small(result) if function.keyed else result  # these copy their argument
+
+    def _in_baseline(self, argument: Syntax, scope: Scope) -> Value:
+        """A loop variable keeps its value, where its expression written out would be computed again."""
+        values: dict[Var, Scalar] = {}
+        for name, binding in self._loops:
+            if scope.names.get(name) is binding and isinstance(binding, Named) and binding.value:
+                scope = scope.bind(name, held(binding.value, values))
+        return substituted(in_baseline(self.check(argument, scope, anything)), values)
 
     def _expand(self, definition: Definition, arguments: list[Syntax], scope: Scope) -> Value:
         name, parameters = definition.place.text, definition.parameters
@@ -226,8 +238,9 @@ class _Checker:
             errors.raise_any()
             return branches
         for inner in self.check(_body(clause), scope, collection).branches:
-            joined = ir.within(outer, inner.giving(ir.MISSING))
-            branches += self._branches(item, rest, scope.bind(tokens(clause)[0], inner.element), joined)
+            inside = scope.bind(name := tokens(clause)[0], inner.element)
+            self._loops.append((name, inside.names[name]))
+            branches += self._branches(item, rest, inside, ir.within(outer, inner.giving(ir.MISSING)))
         return branches
 
 

@@ -14,8 +14,12 @@ class Rows:
     lookup: str | None
     table: Callable[[str], str]  # the name in the store of one of this run's tables
 
-    def keyed(self, *more: str) -> str:
-        return ", ".join([*self.keys, *more])
+    def keyed(self, *more: str, of: str = "") -> str:
+        return ", ".join(of + column for column in (*self.keys, *more))
+
+    def alike(self, one: str, other: str, *more: str) -> str:
+        same = (f"{one}.{column} IS NOT DISTINCT FROM {other}.{column}" for column in (*self.keys, *more))
+        return " AND ".join(same) or "true"
 
     def named(self, *prefixes: str) -> list[str]:
         return [column for column in self.columns if column.startswith(prefixes)]
@@ -50,13 +54,19 @@ _INSIDE = {"union": "{0} > 0", "intersection": "({0} > 0 AND {1} > 0)", "differe
 
 
 def _sweep(rows: Rows, operation: str) -> str:
-    """Counts each side's open intervals along a lane, and keeps the moments at which the answer changes."""
+    """Counts each side's open intervals along a lane, and keeps the moments at which the answer changes.
+
+    A lane that holds only a host's events stays the host's, and so meets each of its devices.
+    """
     inside, along = _INSIDE[operation], f"{rows.apart('lane')} ORDER BY start"
     return f"""WITH spans AS MATERIALIZED (SELECT * FROM ({rows.sql}) WHERE focus_end > focus_start),
-    laid AS (
+    homes AS MATERIALIZED (
+        SELECT {rows.keyed("lane")}, min(owner) AS home FROM spans WHERE side = 0 GROUP BY ALL
+    ), laid AS (
         SELECT {rows.keyed("lane", "side", "focus_start", "focus_end")} FROM spans WHERE side = 0
-        UNION ALL SELECT {rows.keyed("met.lane", "side", "focus_start", "focus_end")}
-        FROM spans JOIN {rows.table("lanes_met")} met USING (owner) WHERE side = 1
+        UNION ALL SELECT {rows.keyed("lane", of="h.")}, side, focus_start, focus_end
+        FROM spans s JOIN {rows.table("owners_met")} USING (owner)
+        JOIN homes h ON home = met AND {rows.alike("s", "h")} WHERE side = 1
     ), edges AS (
         SELECT *, unnest([focus_start, focus_end]) AS start, unnest([1, -1]) AS change FROM laid
     ), moments AS (
@@ -65,9 +75,11 @@ def _sweep(rows: Rows, operation: str) -> str:
     ), depths AS (
         SELECT *, sum(ours) OVER along AS x, sum(theirs) OVER along AS y FROM moments
         WINDOW along AS ({along} ROWS UNBOUNDED PRECEDING)
-    ) SELECT {rows.keyed("lane", "start")}, lead(start) OVER ({along}) AS stop FROM depths
-    WHERE ({inside.format("x", "y")}) <> ({inside.format("x - ours", "y - theirs")})
-    QUALIFY {inside.format("x", "y")}"""
+    ), pieces AS (
+        SELECT {rows.keyed("lane", "start")}, lead(start) OVER ({along}) AS stop FROM depths
+        WHERE ({inside.format("x", "y")}) <> ({inside.format("x - ours", "y - theirs")})
+        QUALIFY {inside.format("x", "y")}
+    ) SELECT p.*, home FROM pieces p JOIN homes h ON {rows.alike("p", "h", "lane")}"""
 
 
 def _stretches(rows: Rows) -> str:
@@ -83,8 +95,6 @@ def _stretches(rows: Rows) -> str:
 def _sequences(rows: Rows, pattern: str) -> str:
     """Marks the matches in each stretch's word as <...>, and works their places out from the pieces."""
     own = rows.keyed("head")
-    same = " AND ".join(f"p.{key} IS NOT DISTINCT FROM m.{key}" for key in (*rows.keys, "head", "place"))
-    keys = [f"p.{key}" for key in rows.keys]
     return f"""WITH placed AS MATERIALIZED (
         SELECT {own}, item, letter, row_number() OVER (PARTITION BY {own} ORDER BY item) AS place
         FROM ({_stretches(rows)})
@@ -99,9 +109,9 @@ def _sequences(rows: Rows, pattern: str) -> str:
             PARTITION BY {own} ORDER BY number ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
         ), 0)::BIGINT AS opening FROM pieces QUALIFY width > 0
     ), m AS (SELECT {own}, opening, unnest(range(opening, opening + width)) AS place FROM found)
-    SELECT {", ".join([*keys, "item"])},
-        min(item) OVER (PARTITION BY {", ".join([*keys, "p.head", "opening"])}) AS head
-    FROM placed p JOIN m ON {same}"""
+    SELECT {rows.keyed("item", of="p.")},
+        min(item) OVER (PARTITION BY {rows.keyed("head", of="p.")}, opening) AS head
+    FROM placed p JOIN m ON {rows.alike("p", "m", "head", "place")}"""
 
 
 def _spans(rows: Rows) -> str:

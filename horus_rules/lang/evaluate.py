@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import duckdb
@@ -40,15 +41,12 @@ class Evaluator:
 
     def table(self, collection: Collection) -> pa.Table:
         """Its elements, with the columns that `columns_of` names."""
-        tables = []
-        for branch in collection.branches:
-            columns = columns_of(branch.element)
-            found = self._run(*self._compile(branch, list(columns.values())), self.store.table)
-            plain = (_plain_column(each, c.type) for each, c in zip(found, columns.values(), strict=False))
-            tables.append(pa.table(dict(zip(columns, plain, strict=True))))
-        return pa.concat_tables(
-            [table for table in tables if len(table)] or tables[:1], promote_options="permissive"
+        parts = [self._part(collection.branches, number) for number in range(len(collection.branches))]
+        whole = pa.concat_tables(
+            [part for part in parts if len(part)] or parts[:1], promote_options="permissive"
         )
+        order = sorted(name for name in whole.column_names if name.startswith("$"))
+        return whole.sort_by([(name, "ascending") for name in order]).drop_columns(order) if order else whole
 
     def sql(self, collection: Collection) -> str:
         """The statements that `table` runs."""
@@ -74,6 +72,14 @@ class Evaluator:
         return [
             (count, time, row, round(start), round(-length)) for count, time, (length, start, row) in found
         ]
+
+    def _part(self, branches: tuple[Branch, ...], number: int) -> pa.Table:
+        columns, place = columns_of(branches[number].element), _place(branches, number)
+        found = self._run(
+            *self._compile(branches[number], [*columns.values(), *place.values()]), self.store.table
+        )
+        plain = (_plain_column(each, c.type) for each, c in zip(found, columns.values(), strict=False))
+        return pa.table(dict(zip([*columns, *place], [*plain, *found.columns[len(columns) :]], strict=False)))
 
     def _compile(self, branch: Branch, columns: Sequence[Scalar]) -> tuple[Plan, str]:
         plan = Plan(self.store.has_baseline)
@@ -118,6 +124,26 @@ def only(subject: Branch, row_id: int) -> Branch:
     """The one row of a rule's subject that has this id."""
     test = Op("==", (scalar(subject.element), Const(row_id, subject.element.type)), BOOL)
     return replace(subject, conditions=(test,))
+
+
+def _place(branches: tuple[Branch, ...], number: int) -> dict[str, Scalar]:
+    """Columns that, in the order of their names, interleave branches that share their outer loops.
+
+    `[x for k in kernels for x in [k.start, k.end]]` has two branches, and must give each kernel's pair together.
+    """
+    loops = [[generator.vars for generator in branch.generators] for branch in branches]
+    if not any(one and one[:1] == other[:1] for one, other in pairwise(loops)):
+        return {}
+    own, columns = loops[number], dict[str, Scalar]()
+    for depth in range(len(own) + 1):
+        shared = (
+            n for n, other in enumerate(loops) if depth < len(own) and other[: depth + 1] == own[: depth + 1]
+        )
+        first = next(shared, number)
+        columns[f"${depth:04}"] = Const(first, COUNT)
+        for position, var in enumerate(own[depth] if depth < len(own) else ()):
+            columns[f"${depth:04} {first} {position:04}"] = var
+    return columns
 
 
 def _flattened(record: Record, prefix: str = "") -> Iterator[tuple[str, Scalar]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from horus_rules.graph.members import Many
@@ -150,6 +151,11 @@ class Collection(Part):
     def of(cls, source: Scan | Follow) -> Collection:
         node = Var(Entity(source.table if isinstance(source, Scan) else source.edge.target))
         return cls((Branch(node, (Generator((node,), source),)),))
+
+    @classmethod
+    def joining(cls, branches: Iterable[Branch]) -> Collection:
+        """A written None gives no element, and would only keep a loop's body from being checked."""
+        return cls(tuple(branch for branch in branches if branch.element != MISSING) or (Branch(MISSING),))
 
 
 Value = Element | Collection

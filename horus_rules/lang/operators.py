@@ -104,7 +104,7 @@ def element_type(values: Collection) -> Type:
 
 def arithmetic(symbol: str, left: Value, right: Value) -> Value:
     if symbol == "+" and isinstance(left, Collection) and isinstance(right, Collection):
-        return Collection(left.branches + right.branches)
+        return Collection.joining(left.branches + right.branches)
     operands = scalar(left), scalar(right)
     units = quantity(left), quantity(right)
     if symbol in "+-":

@@ -19,7 +19,7 @@ from horus_rules.lang.derivations import DERIVATIONS, Rows
 from horus_rules.lang.ir import Aggregate, Branch, Collection, Const, Element, Get, Op, Record, Scalar
 from horus_rules.lang.operations import COMPARISONS, TEXT_TESTS, constant, literal, operation
 from horus_rules.lang.operators import scalar
-from horus_rules.lang.traversal import anchors
+from horus_rules.lang.traversal import anchors, free_variables
 from horus_rules.lang.types import BOOL, COUNT, SIZE, Entity, Text
 
 
@@ -53,13 +53,16 @@ class Select:
 
     def enter(self, branch: Branch, keyed_by_first: bool = False) -> None:
         """Makes the rows those of the branch."""
+        waiting = [part for test in branch.kept_if for part in _conjuncts(test)]
         for position, generator in enumerate(branch.generators):
             if isinstance(generator.source, ir.Derived):
+                # A table is derived only for the rows that the conditions so far have kept.
+                unbound = {var for later in branch.generators[position:] for var in later.vars}
+                waiting = self._keep(waiting, unbound)
                 self._derive(generator.vars, generator.source)
             else:
                 self._generate(generator.vars[0], generator.source, keyed_by_first and position == 0)
-        for test in branch.kept_if:
-            self._where.append(self._truth(test))
+        self._keep(waiting, set())
 
     def value(self, scalar: Scalar) -> str:
         """A node's value is its id."""
@@ -89,6 +92,16 @@ class Select:
             case Op(name, operands):
                 return operation(name, [self.value(operand) for operand in operands])
         raise AssertionError(f"unbound variable of type {scalar.type}")
+
+    def _keep(self, tests: list[Scalar], unbound: set[ir.Var]) -> list[Scalar]:
+        """Filters by those that can be told yet, and gives the rest."""
+        waiting = []
+        for test in tests:
+            if unbound and unbound.intersection(free_variables(test)):
+                waiting.append(test)
+            else:
+                self._where.append(self._truth(test))
+        return waiting
 
     def _truth(self, test: Scalar) -> str:
         """SQL in which NULL stands for false, which DuckDB can push down to a scan."""
@@ -217,6 +230,12 @@ class Select:
             values = [inner.value(value) for value in (*outer, *columns.values())]
             selects.append(inner.sql(_named(values, [*_key_names(keys), *columns])))
         return " UNION ALL ".join(selects), keys
+
+
+def _conjuncts(test: Scalar) -> list[Scalar]:
+    if isinstance(test, Op) and test.name == "and":
+        return [part for operand in test.operands for part in _conjuncts(operand)]
+    return [test]
 
 
 def _columns(element: Element) -> dict[str, Scalar]:

@@ -1,7 +1,21 @@
 """`baseline(x)`: an expression computed on the second run."""
 
+from dataclasses import replace
+
 from horus_rules.lang import ir
-from horus_rules.lang.ir import Aggregate, Collection, Get, InBaseline, Op, Part, Scalar, Value, Var
+from horus_rules.lang.ir import (
+    Aggregate,
+    Collection,
+    Const,
+    Get,
+    InBaseline,
+    Op,
+    Part,
+    Record,
+    Scalar,
+    Value,
+    Var,
+)
 from horus_rules.lang.operators import Mistake, describe, scalar
 from horus_rules.lang.traversal import free_variables, path_to, rewritten, walk
 from horus_rules.lang.types import BOOL, COUNT, Entity
@@ -42,6 +56,17 @@ def in_baseline(value: Value) -> Value:
     if counterparts:
         body = Op("if", (ir.all_of(*map(ir.known, counterparts.values())), body, ir.MISSING), body.type)
     return InBaseline(body, tuple(given.values()), tuple(given), body.type)
+
+
+def held(value: Value, values: dict[Var, Scalar]) -> Value:
+    """The same with variables for its single values, which are noted in `values`."""
+    if isinstance(value, Record):
+        items = tuple((name, held(each, values)) for name, each in value.items)
+        return replace(value, items=items, exists=value.exists and scalar(held(value.exists, values)))
+    if isinstance(value, Collection | Const | Var):
+        return value
+    values[var := Var(value.type)] = value
+    return var
 
 
 def _counterpart(node: Var, given: dict[Scalar, Var]) -> Scalar:

@@ -89,10 +89,10 @@ def sweep(operation: str, *sides: Value) -> Value:
         for number, side in enumerate(sides)
         for branch in _rows(events(side), "owner", "lane", "focus_start", "focus_end", side=number).branches
     )
-    outputs: dict[str, Type] = {"lane": COUNT, "start": DURATION, "stop": DURATION}
+    outputs: dict[str, Type] = {"lane": COUNT, "start": DURATION, "stop": DURATION, "home": COUNT}
     generators, found = derive("sweep", Collection(branches), outputs, operation)
-    lane, start, end = found.values()
-    return Collection((Branch(_interval(start, end, lane, lane, start, end, clocks.pop()), generators),))
+    lane, start, end, owner = found.values()
+    return Collection((Branch(_interval(start, end, owner, lane, start, end, clocks.pop()), generators),))
 
 
 def _rows(over: Collection, *names: str, **constants: int) -> Collection:
