@@ -137,6 +137,7 @@ VALUES = [
     ("baseline(count(kernels))", None),
     ("[k.duration for k in [longest(kernels), None] + []]", [30_000]),
     ("covered(kernels + [])", 54_000),
+    ("[any([]), all([])]", [False, True]),
     ("[t / 1us for k in kernels if matmul(k) for t in [k.start, k.end]]", [20, 50, 5, 15]),
     ("[n for d in devices for n in range(0, 2) + [7 + d.rank]]", [0, 1, 7, 0, 1, 8]),
     ("[covered(intersection(d.calls, d.kernels)) for d in devices]", [6000, 2000]),
@@ -160,6 +161,11 @@ def test_a_loop_variable_keeps_its_value_in_the_baseline(path, tmp_path):
         "[baseline(d.busy) for d in [k.device for k in kernels if matmul(k)]]": [20_000],
     }.items():
         assert query(path, expression=expression, baseline=baseline, window="all").value == value
+
+
+def test_a_record_with_nothing_to_show_is_no_empty_answer(ask):
+    with pytest.raises(HorusError, match="only collections"):
+        ask("[(ks: d.kernels) for d in devices]")
 
 
 def test_collections_overlap_the_window_and_only_covered_clips(path):
@@ -229,6 +235,8 @@ def test_units(expression, expected):
             "a group has no `keys`; did you mean `key`?",
         ),
         ("(a: 1) == (a: 1)", "expected a plain value"),
+        ("distinct((ks: kernels) for d in devices)", "`ks` is a collection"),
+        ("group(d for d in devices by (rank: d.rank, ks: d.kernels))", "`ks` is a collection"),
         ("stretches(gaps)", "stretches are made of"),
         ('sequences(k for k in kernels by k.family, "nrom quant")', "did you mean `norm`?"),
         ('sequences(k for k in kernels by k.family, "norm*")', "nothing at all"),

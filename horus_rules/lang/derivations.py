@@ -50,15 +50,20 @@ def _closure(rows: Rows) -> str:
     ) SELECT * FROM reached"""
 
 
-_INSIDE = {"union": "{0} > 0", "intersection": "({0} > 0 AND {1} > 0)", "difference": "({0} > 0 AND {1} = 0)"}
+# What is kept from one start up to the next, where each side's intervals so far reach `ours` and `theirs`.
+_KEPT = {
+    "union": "focus_start AS opens, least(ours, next_start) AS closes",
+    "intersection": "focus_start AS opens, least(ours, theirs, next_start) AS closes",
+    "difference": "greatest(focus_start, theirs) AS opens, least(ours, next_start) AS closes",
+}
 
 
 def _sweep(rows: Rows, operation: str) -> str:
-    """Counts each side's open intervals along a lane, and keeps the moments at which the answer changes.
+    """Walks along each lane, and joins the pieces that have the same time left out before them.
 
     A lane that holds only a host's events stays the host's, and so meets each of its devices.
     """
-    inside, along = _INSIDE[operation], f"{rows.apart('lane')} ORDER BY start"
+    apart, so_far = rows.apart("lane"), "ROWS UNBOUNDED PRECEDING"
     return f"""WITH spans AS MATERIALIZED (SELECT * FROM ({rows.sql}) WHERE focus_end > focus_start),
     homes AS MATERIALIZED (
         SELECT {rows.keyed("lane")}, min(owner) AS home FROM spans WHERE side = 0 GROUP BY ALL
@@ -67,19 +72,17 @@ def _sweep(rows: Rows, operation: str) -> str:
         UNION ALL SELECT {rows.keyed("lane", of="h.")}, side, focus_start, focus_end
         FROM spans s JOIN {rows.table("owners_met")} USING (owner)
         JOIN homes h ON home = met AND {rows.alike("s", "h")} WHERE side = 1
-    ), edges AS (
-        SELECT *, unnest([focus_start, focus_end]) AS start, unnest([1, -1]) AS change FROM laid
-    ), moments AS (
-        SELECT {rows.keyed("lane", "start")}, sum(change * (1 - side))::BIGINT AS ours,
-            sum(change * side)::BIGINT AS theirs FROM edges GROUP BY ALL
-    ), depths AS (
-        SELECT *, sum(ours) OVER along AS x, sum(theirs) OVER along AS y FROM moments
-        WINDOW along AS ({along} ROWS UNBOUNDED PRECEDING)
+    ), reaches AS (
+        SELECT *, lead(focus_start) OVER along AS next_start,
+            max(CASE WHEN side = 0 THEN focus_end ELSE focus_start END) OVER along AS ours,
+            max(CASE WHEN side = 1 THEN focus_end ELSE focus_start END) OVER along AS theirs
+        FROM laid WINDOW along AS ({apart} ORDER BY focus_start {so_far})
     ), pieces AS (
-        SELECT {rows.keyed("lane", "start")}, lead(start) OVER ({along}) AS stop FROM depths
-        WHERE ({inside.format("x", "y")}) <> ({inside.format("x - ours", "y - theirs")})
-        QUALIFY {inside.format("x", "y")}
-    ) SELECT p.*, home FROM pieces p JOIN homes h ON {rows.alike("p", "h", "lane")}"""
+        SELECT *, closes - sum(closes - opens) OVER ({apart} ORDER BY opens {so_far})::BIGINT AS left_out
+        FROM (SELECT {rows.keyed("lane")}, {_KEPT[operation]} FROM reaches) WHERE opens < closes
+    ) SELECT {rows.keyed("lane", of="h.")}, home, min(opens) AS start, max(closes) AS stop
+    FROM pieces p JOIN homes h ON {rows.alike("p", "h", "lane")}
+    GROUP BY {rows.keyed("lane", "home", of="h.")}, left_out"""
 
 
 def _stretches(rows: Rows) -> str:

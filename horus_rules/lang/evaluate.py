@@ -75,6 +75,8 @@ class Evaluator:
 
     def _part(self, branches: tuple[Branch, ...], number: int) -> pa.Table:
         columns, place = columns_of(branches[number].element), _place(branches, number)
+        if not columns:
+            raise EvaluationError("its record holds only collections; reduce them with count, sum or covered")
         found = self._run(
             *self._compile(branches[number], [*columns.values(), *place.values()]), self.store.table
         )

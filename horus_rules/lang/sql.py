@@ -10,6 +10,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from horus_rules.graph.schema import NODES
 from horus_rules.graph.store import BASELINE_PREFIX
@@ -201,19 +202,22 @@ class Select:
         if not self._plan.has_baseline:
             return constant(Const(None, moved.type))
         keys = [self.value(value) for value in moved.values]
-        inner = self._for_each(moved.vars, keys, BASELINE_PREFIX)
+        inner = self._for_each(moved.vars, self._distinct(keys), BASELINE_PREFIX)
         values = [*map(inner.value, moved.vars), inner.value(moved.body)]
         return self._looked_up(inner.sql(_named(values, [*_key_names(keys), "value"])), keys)
 
     def _looked_up(self, select: str, keys: list[str]) -> str:
         return self._join("LEFT JOIN", self._plan.add(select), lambda row: _same(row, keys)) + ".value"
 
-    def _for_each(self, outer: Sequence[Scalar], keys: list[str], prefix: str) -> Select:
-        """A SELECT with a row for each value that these take here."""
-        inner, names = Select(self._plan, prefix), _key_names(keys)
-        if keys:
-            row = inner._join("JOIN", self._plan.add(self.sql(_named(keys, names), distinct=True)))
-            inner._values = {value: f"{row}.{name}" for value, name in zip(outer, names, strict=True)}
+    def _distinct(self, keys: list[str]) -> str | None:
+        """A relation with a row for each value that these take here."""
+        return self._plan.add(self.sql(_named(keys, _key_names(keys)), distinct=True)) if keys else None
+
+    def _for_each(self, outer: Sequence[Scalar], values: str | None, prefix: str) -> Select:
+        inner = Select(self._plan, prefix)
+        if values:
+            row = inner._join("JOIN", values)
+            inner._values = {value: f"{row}.k{index}" for index, value in enumerate(outer)}
         return inner
 
     def _grouped(self, over: Collection) -> tuple[str, list[str]]:
@@ -222,13 +226,21 @@ class Select:
         keys = [self.value(anchor) for anchor in outer]
         # With `d.kernels` the key is each kernel's own `device`, and no list of the values here is needed.
         direct = len(outer) == 1 and all(_starts_from(branch, outer[0]) for branch in over.branches)
-        selects = []
+        values, selects = None if direct else self._distinct(keys), []
+        if values and any(isinstance(anchor.type, Text) for anchor in outer):
+            # Kernel names are long, so rows are sorted and grouped by a number that stands for them.
+            order = ", ".join(_key_names(keys))
+            values = self._plan.add(
+                f"SELECT *, row_number() OVER (ORDER BY {order}) AS k{len(outer)} FROM {values}"
+            )
+            row = self._join("JOIN", values, partial(_same, keys=keys))
+            outer, keys = [*outer, ir.Var(COUNT)], [f"{row}.k{len(outer)}"]
         for branch in over.branches:
-            inner = self._for_each(outer, [] if direct else keys, self._prefix)
+            inner = self._for_each(outer, values, self._prefix)
             inner.enter(branch, keyed_by_first=direct)
             columns = _columns(branch.element)
-            values = [inner.value(value) for value in (*outer, *columns.values())]
-            selects.append(inner.sql(_named(values, [*_key_names(keys), *columns])))
+            found = [inner.value(value) for value in (*outer[len(outer) - len(keys) :], *columns.values())]
+            selects.append(inner.sql(_named(found, [*_key_names(keys), *columns])))
         return " UNION ALL ".join(selects), keys
 
 

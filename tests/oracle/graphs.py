@@ -46,8 +46,8 @@ def random_graph(random: Random, has_baseline: bool = False) -> Graph:
 
 def _sizes(random):
     sizes = {name: random.randint(2, 3) + _SIZES.get(name, 4) - 3 for name in NODES if name != "run"}
-    sizes = {name: size * (random.random() > 0.06) for name, size in sizes.items()}
-    sizes["devices"] = random.choice([0, 1, 1, 2, 2, 2, 2, 3, 3])
+    sizes = {name: size * (random.random() > 0.04) for name, size in sizes.items()}
+    sizes["devices"] = random.choice([0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3])
     sizes["hosts"], sizes["servers"] = random.choice([1, 1, 2]), random.choice([0, 1, 1, 1, 1, 2, 2])
     return {name: size if sizes.get(_owner(name, sizes), 1) else 0 for name, size in sizes.items()}
 
@@ -64,7 +64,7 @@ def _row(random, name, sizes):
     for column, target in id_columns(name).items():
         size = 2 if column == "collective" else sizes.get(target, len(TEXTS))
         required = target == _owner(name, sizes) and column == target[:-1]
-        row[column] = random.randrange(size) if size and (required or random.random() < 0.8) else None
+        row[column] = random.randrange(size) if size and (required or random.random() < 0.85) else None
     for column in set(NODES[name].series) - set(id_columns(name)):
         row[column] = int(random.random() < 0.25)
     if NODES[name].is_event:

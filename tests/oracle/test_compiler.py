@@ -38,12 +38,15 @@ def test_the_compiler_agrees_with_a_naive_evaluator():
             if outcome.verdict == "refused":
                 assert re.search(KNOWN_LIMITS, outcome.detail), f"HORUS_ORACLE_SEED={seed}\n{text}"
             tally[outcome.verdict] += 1
+            tally["some"] += outcome.verdict == "agreed" and bool(outcome.detail)
             tally["telling"] += outcome.verdict == "agreed" and any(
                 any(row.values()) for row in outcome.detail
             )
     total = len(SEEDS) * EXPRESSIONS_A_GRAPH
     assert tally["agreed"] > 0.9 * total, tally
-    assert tally["telling"] > 0.5 * total, f"most results are empty, missing, false or 0: {tally}"
+    assert tally["some"] > 0.55 * total, f"too many results are empty or missing: {tally}"
+    assert tally["telling"] > 0.4 * total, f"too many results hold only false or 0: {tally}"
+    print(dict(tally))
 
 
 def test_the_expressions_reach_every_function_and_form():

@@ -5,10 +5,10 @@ from dataclasses import replace
 from horus_rules.lang import ir
 from horus_rules.lang.functions.columns import Columns, derive, rows_of
 from horus_rules.lang.functions.scalars import whole
-from horus_rules.lang.ir import Aggregate, Branch, Collection, Const, Op, Record, Scalar, Value
+from horus_rules.lang.ir import Aggregate, Branch, Collection, Const, Element, Op, Record, Scalar, Value
 from horus_rules.lang.operators import Mistake, collection, scalar
 from horus_rules.lang.traversal import fresh
-from horus_rules.lang.types import BOOL, COUNT, GROUP, NUMBER, Entity
+from horus_rules.lang.types import BOOL, COUNT, GROUP, NUMBER, RECORD, Entity
 
 
 def is_keyed(values: Value) -> bool:
@@ -22,12 +22,12 @@ def unkeyed(value: Value) -> Value:
 
 
 def keys_of(over: Collection) -> Columns:
-    return Columns(over, [branch.key or branch.element for branch in over.branches], "key")
+    return Columns(over, [_comparable(branch.key or branch.element) for branch in over.branches], "key")
 
 
 def distinct(values: Value) -> Value:
     over = collection(values)
-    elements = _elements(over)
+    elements = Columns(over, [_comparable(branch.element) for branch in over.branches])
     generators, found = derive("group", rows_of(over, elements.of_branch), elements.types)
     return Collection((Branch(elements.rebuilt(found), generators),))
 
@@ -75,6 +75,16 @@ def counting(low: Value, high: Value) -> Value:
     limits = Record.of(low=whole("ceil", low), high=whole("ceil", high))
     generators, found = derive("range", Collection((Branch(limits),)), {"value": COUNT})
     return Collection((Branch(found["value"], generators),))
+
+
+def _comparable(value: Element) -> Element:
+    for name, field in value.items if isinstance(value, Record) and value.type == RECORD else ():
+        if isinstance(field, Collection):
+            raise Mistake(
+                f"`{name}` is a collection, and those cannot be told apart; reduce it or leave it out"
+            )
+        _comparable(field)
+    return value
 
 
 def _elements(over: Collection) -> Columns:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from horus_rules.lang.ir import TRUE, Aggregate, Collection, Const, Value
+from horus_rules.lang.ir import MISSING, TRUE, Aggregate, Collection, Const, Value
 from horus_rules.lang.operators import Mistake, collection, condition, element_type, scalar
 from horus_rules.lang.types import BOOL, COUNT, NOTHING, NUMBER, SHARE, Entity, Quantity
 
@@ -33,7 +33,8 @@ def percentile(values: Value, share: Value) -> Value:
 
 
 def quantifier(name: str, values: Value) -> Value:
-    tests = (branch.giving(condition(branch.element)) for branch in collection(values).branches)
+    branches = collection(values).branches
+    tests = (b.giving(TRUE if b.element == MISSING else condition(b.element)) for b in branches)
     return Aggregate(name, Collection(tuple(tests)), BOOL)
 
 
