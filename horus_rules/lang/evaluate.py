@@ -131,7 +131,7 @@ def only(subject: Branch, row_id: int) -> Branch:
 def _place(branches: tuple[Branch, ...], number: int) -> dict[str, Scalar]:
     """Columns that, in the order of their names, interleave branches that share their outer loops.
 
-    `[x for k in kernels for x in [k.start, k.end]]` has two branches, and must give each kernel's pair together.
+    `[x for k in kernels for x in [k.start, k.end]]` has two branches, but gives each kernel's pair together.
     """
     loops = [[generator.vars for generator in branch.generators] for branch in branches]
     if not any(one and one[:1] == other[:1] for one, other in pairwise(loops)):

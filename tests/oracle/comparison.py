@@ -11,6 +11,7 @@ from horus_rules.lang.parser import parse_file, subtrees
 from horus_rules.lang.program import compile_program
 from horus_rules.lang.source import Source
 
+from .expressions import Writer
 from .graphs import random_graph
 from .naive import Naive, TooSlow
 from .world import Node, World
@@ -28,26 +29,37 @@ class Trial:
     """One random graph, and mostly a second run."""
 
     def __init__(self, seed):
-        random = Random(f"graph {seed}")
+        self._random = random = Random(f"graph {seed}")
         other = random_graph(random) if random.random() < 0.9 else None
         graph = random_graph(random, has_baseline=bool(other))
         self._evaluator = Evaluator(Store(graph, other))
         self._worlds = World(graph), other and World(other)
 
-    def compare(self, text):
-        source = Source("probe.horus", text)
-        program = compile_program([source])
-        if program.problems:
-            return Outcome("refused", program.problems[0].message)
-        if "result" not in program.rules["probe"].scope.names:
-            return Outcome("refused")
+    def rule_files(self, count):
+        """Most whose result would be empty, false or 0 are passed over, as a fault rarely shows in them."""
+        while count:
+            text = Writer(self._random).rule_file()
+            if is_telling(self._expected(text)[0] or []) or self._random.random() < 0.25:
+                count -= 1
+                yield text
+
+    def _expected(self, text):
+        """The rows, and whether rounding leaves them in doubt."""
         naive = Naive(*self._worlds)
         try:
-            expected = naive.last_let(parse_file(source).declarations)
+            value = naive.last_let(parse_file(Source("probe.horus", text)).declarations)
         except TooSlow:
+            return None, True
+        values = value if isinstance(value, list) else [value] * (value is not None)
+        return [{"id": x.id} if isinstance(x, Node) else dict(_cells(x)) for x in values], naive.is_unsure
+
+    def compare(self, text):
+        program = compile_program([Source("probe.horus", text)])
+        if program.problems or "let result" not in text:
+            return Outcome("refused", "; ".join(problem.message for problem in program.problems))
+        expected, is_unsure = self._expected(text)
+        if expected is None:
             return Outcome("unsure")
-        expected = expected if isinstance(expected, list) else [expected] * (expected is not None)
-        expected = [{"id": x.id} if isinstance(x, Node) else dict(_cells(x)) for x in expected]
         try:
             value = program.rules["probe"].scope.names["result"].value
             found = self._evaluator.table(as_collection(value)).to_pylist()
@@ -56,7 +68,7 @@ class Trial:
         if len(found) == len(expected) and all(map(_same_row, expected, found)):
             return Outcome("agreed", expected)
         found = [{"id": row["id"]} if "id" in row else row for row in found]
-        return Outcome("unsure" if naive.is_unsure else "differed", f"naive {expected}\ncompiled {found}")
+        return Outcome("unsure" if is_unsure else "differed", f"naive {expected}\ncompiled {found}")
 
     def shrunk(self, text):
         budget = iter(range(_MOST_SHRINKING))
@@ -68,6 +80,10 @@ class Trial:
             if not smaller:
                 return text
             text = smaller
+
+
+def is_telling(rows):
+    return any(any(row.values()) for row in rows)
 
 
 def _cells(value, name=None):

@@ -1,7 +1,7 @@
 """Writes random well-typed expressions.
 
 A type is a unit, a table's name, "interval", or a tuple: ("choice", words), ("many", type),
-("record", fields), ("group", key, element) or ("stretch", table). `names` maps each name in scope to its type.
+("record", fields), ("group", key, element) or ("stretch", table). `names` gives the type of each name.
 """
 
 import re
@@ -44,7 +44,7 @@ WORDS = {
     "pattern": PATTERNS,
     "release": ('"0.9"', '"0.15"', '"0.5.10"', '"1"'),
 }
-# In a form, <T> is a value of the type at hand and <*T> a collection; <Q> and <S> are any quantity and scalar.
+# In a form, <T> is a value of the type at hand and <*T> a collection; <Q> is any quantity, <S> any scalar.
 HOLE = re.compile(r"<([*\w ]+)>")
 
 _LONGEST = 380
