@@ -122,6 +122,13 @@ def test_the_engines_source_and_its_flags_decide(tmp_path):
     assert report.next_experiment.commands[1].endswith("serve vllm 40065 --max-num-seqs 3")
 
 
+def test_a_field_of_a_config_group(tmp_path):
+    _, remedies = remedies_of(tmp_path, "remedy m { vllm set a_config.b_c.d = true }")
+    assert [(c.flag, c.spelling) for c in remedies["m"].changes] == [
+        ("a_config.b_c.d", "--a-config.b_c.d=true")
+    ]
+
+
 def test_a_flag_leaves_a_command_with_its_value():
     words = ["vllm", "serve", "--enforce-eager", "-tp", "2", "--a=1", "m", "--no-b", "--c", "3"]
     dropped = {"enforce_eager", "tensor_parallel_size", "a", "b"}
