@@ -13,6 +13,7 @@ from horus_rules.cli.check import check
 from horus_rules.cli.common import OUR_BUG
 from horus_rules.cli.diff import diff
 from horus_rules.cli.estimate import estimate
+from horus_rules.cli.lsp import lsp
 from horus_rules.cli.query import query
 
 app = typer.Typer(
@@ -47,6 +48,7 @@ app.command()(query)
 app.command()(diff)
 app.command()(estimate)
 app.command(context_settings={"allow_interspersed_args": False})(capture)
+app.command()(lsp)
 app.add_typer(rules.app, name="rules")
 app.add_typer(source.app, name="source")
 
