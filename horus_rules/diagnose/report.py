@@ -70,6 +70,7 @@ class Benchmark(_Model):
     p99_tpot_ns: int | None
     median_itl_ns: int | None
     p99_itl_ns: int | None
+    shared_prefix_share: float | None = None
 
 
 class Figure(_Model):

@@ -85,6 +85,7 @@ class Benchmark:
     p99_tpot: int | None = None
     median_itl: int | None = None
     p99_itl: int | None = None
+    shared_prefix_share: float | None = None
 
 
 @dataclass(frozen=True)

@@ -274,6 +274,9 @@ BENCHMARK = Node(
         )
         for statistic in ("median", "p99")
     ),
+    _known(
+        "shared_prefix_share", "share", "The first-turn prompt tokens that repeat another prompt's start."
+    ),
     label="tool",
 )
 TOTAL = Node(

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -72,6 +73,7 @@ class Run(msgspec.Struct, kw_only=True):
     saturated: int = 0  # the time for which the client used nearly a whole core
     cpu: int = 0
     notes: list[str] = []  # about the workload
+    shared_prefix_share: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None  # of the planned prompts
 
 
 @dataclass(frozen=True)
@@ -231,6 +233,7 @@ def _read(path: Path) -> list[Facts]:
         p99_tpot=tpot.p99 if tpot else None,
         median_itl=itl.median if itl else None,
         p99_itl=itl.p99 if itl else None,
+        shared_prefix_share=run.shared_prefix_share,
     )
     return [Facts(benchmarks=[benchmark], warnings=summary.warnings)]
 

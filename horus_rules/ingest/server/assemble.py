@@ -17,6 +17,7 @@ from horus_rules.graph.table import follow
 from horus_rules.ingest.facts import MemoryUse
 from horus_rules.ingest.server import samples
 from horus_rules.ingest.server.flags import dependency_rows, flag_rows, site_rows
+from horus_rules.ingest.server.gauges import correct_gauges
 from horus_rules.ingest.server.grouping import MANIFEST, Record, Server
 from horus_rules.ingest.server.hardware import add_hardware
 from horus_rules.ingest.server.models import layout_of, model_row
@@ -59,6 +60,9 @@ def add_servers(
         "benchmarks": table_of("benchmarks", _benchmark_rows(records), texts),
     }
     add_schedules(graph, servers, texts)
+    for number, server in enumerate(servers):
+        if server.first("engine") == "sglang" and samples.are_scraped(server):
+            correct_gauges(graph["samples"], graph["batches"], number, server.first("kv_tokens"))
     for name in ("samples", "gpu_samples", "batches"):
         link_series(graph[name], NODES[name].series)
 

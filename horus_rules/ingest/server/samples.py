@@ -24,6 +24,12 @@ def load_rows(server: Server, origin: int) -> list[dict[str, Any]]:
     return rows
 
 
+def are_scraped(server: Server) -> bool:
+    """Whether its samples come from timed metrics, and so have a real clock."""
+    scraped = (record.facts.samples for record in server.records if not record.is_log)
+    return any(sum(sample.time is not None for sample in samples) > 1 for samples in scraped)
+
+
 def gpu_rows(server: Server, origin: int) -> list[dict[str, Any]]:
     rows = (row for record in server.records for row in _rows(record.facts.gpu_samples, "gpu", origin))
     return sorted(rows, key=itemgetter("gpu", "end"))

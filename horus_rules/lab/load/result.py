@@ -24,10 +24,11 @@ class LoadResult:
 
 
 def write_timings(result: LoadResult, path: Path) -> None:
-    run = msgspec.structs.replace(result.run, recorded=len(result.timings))
-    header = msgspec.structs.asdict(run) | {"shared_prefix_share": result.shared_prefix_share}
+    run = msgspec.structs.replace(
+        result.run, recorded=len(result.timings), shared_prefix_share=result.shared_prefix_share
+    )
     timings = sorted(result.timings, key=lambda timing: timing.sent)
     try:
-        path.write_bytes(msgspec.json.Encoder().encode_lines([header, *timings]))
+        path.write_bytes(msgspec.json.Encoder().encode_lines([run, *timings]))
     except OSError as error:
         raise HorusError(f"{path}: cannot be written ({error.strerror}). Choose another folder.") from None
