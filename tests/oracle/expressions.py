@@ -105,11 +105,13 @@ class Writer:
             lines.append(f"let {name} = {self.of(kind, names, 2)}")
             names = names | {name: kind}
         self._may_compare_runs = True
-        kind, depth = (
-            self.pick([self.pick(PLAIN), self.pick(PLAIN), self.kind()]),
-            self.pick([2, 3, 3, 3, 4, 4]),
-        )
+        kind = self.pick([self.pick(PLAIN), self.pick(PLAIN), self.kind()])
+        depth = self.pick([2, 3, 3, 3, 4, 4])
         result = self.pick([self.one, self.many, self.loop, self.loop, self.loop])(kind, names, depth)
+        if self.chance(0.12):  # deep inside another expression, a wrong interval seldom changes the result
+            kind = self.pick(["interval", "interval", ("stretch", self.pick(SERIES))])
+            total = self._fill("covered(<events>)", "duration", names, 0)
+            result = self.pick([self.many(kind, names, 0), self.many(kind, names, 1), total])
         return "\n".join([*lines, f"let result = {result}", "}"])
 
     def _definition(self, name):

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from random import Random
 
 import pytest
 
@@ -11,10 +12,11 @@ from horus_rules.lang.parser import parse_file, parser
 from horus_rules.lang.source import Source
 
 from .comparison import Trial, is_telling
+from .expressions import Writer
 
-GRAPHS, EXPRESSIONS_A_GRAPH = 10, 16
+EXPRESSIONS_A_GRAPH = 16
 FIRST = int(os.environ.get("HORUS_ORACLE_SEED", 0))
-SEEDS = range(FIRST, FIRST + int(os.environ.get("HORUS_ORACLE_GRAPHS", GRAPHS)))
+SEEDS = range(FIRST, FIRST + int(os.environ.get("HORUS_ORACLE_GRAPHS", 10)))
 KNOWN_LIMITS = "too large|do not have the same plain fields"
 
 
@@ -39,7 +41,7 @@ def test_the_compiler_agrees_with_a_naive_evaluator():
 
 
 def test_the_expressions_reach_every_function_and_form():
-    texts = [text for seed in range(GRAPHS) for text in Trial(seed).rule_files(EXPRESSIONS_A_GRAPH)]
+    texts = [Writer(Random(seed)).rule_file() for seed in range(500)]
     declarations = [each for text in texts for each in parse_file(Source("probe.horus", text)).declarations]
     trees = [tree for each in declarations for tree in each.iter_subtrees()]
     assert {tree.children[0] for tree in trees if tree.data == "call"} >= {*FUNCTIONS, "f", "g"}
