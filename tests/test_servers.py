@@ -225,7 +225,7 @@ def test_a_wide_split_with_no_nvlink(corpus):
     log = corpus / "logs/vllm-dev-a40-tp4.log"
     assert list(findings(horus_rules.check(log))) == ["custom_all_reduce_off", "overlap_off"]
     with_links = horus_rules.check(log, corpus / "other/topo-4xa40-no-nvlink.txt")
-    assert (list(findings(with_links)), with_links.run.gpus) == (["split_without_nvlink"], 4)
+    assert (list(findings(with_links)), with_links.run.gpus) == (["split_without_nvlink", "overlap_off"], 4)
 
 
 def test_a_nearly_idle_server_has_nothing_to_find(corpus):
