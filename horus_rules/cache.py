@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import pickle
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -53,6 +54,23 @@ def store(name: str, write: Callable[[IO[bytes]], object]) -> None:
         finally:
             Path(partial).unlink(missing_ok=True)
         _evict_least_recent()
+
+
+def load_object(name: str, kind: type[T]) -> T | None:
+    found = load(name, lambda file: pickle.loads(unsealed(file.read()))) if _is_private() else None
+    return found if isinstance(found, kind) else None
+
+
+def store_object(name: str, value: object) -> None:
+    store(name, lambda file: file.write(sealed(pickle.dumps(value))))
+
+
+def _is_private() -> bool:
+    """Reading a pickle runs code, so none is taken from a folder that another user could write to."""
+    with suppress(OSError, RuntimeError):
+        stat = folder().stat()
+        return os.name != "posix" or (stat.st_uid == os.getuid() and not stat.st_mode & 0o022)
+    return False
 
 
 def sealed(content: bytes) -> bytes:

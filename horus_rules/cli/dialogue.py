@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import typer
 
@@ -21,8 +19,6 @@ from horus_rules.render.layout import Code, Labelled, print_blocks
 from horus_rules.render.rules import print_descriptions
 from horus_rules.render.terminal import console
 from horus_rules.render.why import print_why
-
-T = TypeVar("T")
 
 LET = re.compile(r"\s*let\s+([A-Za-z_]\w*)\s*=(?!=)\s*", re.ASCII)
 COMMAND = re.compile(r"\s*(\.[A-Za-z]\w*)\s*")
@@ -68,7 +64,7 @@ class Dialogue:
         if self.only_sql:
             self.show_sql(expression)
         else:
-            self.destination.send(self._cancellable(self.run.query, expression))
+            self.destination.send(self.run.query(expression))
 
     def show_sql(self, expression: str) -> None:
         statements = Code(self.run.sql(expression))
@@ -96,7 +92,7 @@ class Dialogue:
             raise HorusError(f"There is no collection `{name}`{did_you_mean(name, known) or '; see .schema'}")
 
     def show_why(self, rule: str) -> None:
-        print_why(self._cancellable(self.run.why, rule), console(), verbose=False)
+        print_why(self.run.why(rule), console(), verbose=False)
 
     def set_format(self, name: str) -> None:
         if name not in FORMATS:
@@ -110,17 +106,6 @@ class Dialogue:
 
     def end(self, _: str) -> None:
         self.ended = True
-
-    def _cancellable(self, ask: Callable[[str], T], question: str) -> T:
-        """DuckDB does not stop for Ctrl-C, so it works on another thread, whose time is then cut short."""
-        with ThreadPoolExecutor(1) as background:
-            asked = background.submit(ask, question)
-            try:
-                return asked.result()
-            except KeyboardInterrupt:
-                with self.run.analysis.evaluator.store.time_limit(0):
-                    wait([asked])
-                raise
 
     def _keep(self, name: str, expression: str) -> None:
         """In a copy of the program, so that no rule or definition changes its meaning."""

@@ -1,9 +1,11 @@
 """The graph as SQL tables. DuckDB scans the columns where they lie, through Arrow."""
 
 import threading
-from collections.abc import Container, Iterable, Iterator, Mapping
+import time
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import numpy as np
@@ -14,6 +16,8 @@ from horus_rules.graph.model import Graph
 from horus_rules.graph.schema import NODES, id_columns
 from horus_rules.graph.table import MISSING
 from horus_rules.units import SECOND
+
+T = TypeVar("T")
 
 BASELINE_PREFIX = "baseline_"
 
@@ -36,7 +40,8 @@ class Store:
         self.has_baseline = baseline is not None
         self._registered: set[str] = set()
         self._materialised: set[str] = set()
-        self._overrun: int | None = None
+        self._limit: tuple[int, float] | None = None  # its length, and when it ends
+        self._worker = ThreadPoolExecutor(1)
 
     def prepare(self, tables: Iterable[str], relations: Mapping[str, str]) -> None:
         """Keeps each query's result as a table. Equal names stand for equal queries, which run once."""
@@ -46,7 +51,7 @@ class Store:
             self._registered.add(name)
         for name, select in relations.items():
             if name not in self._materialised:
-                self.rows(f"CREATE TEMP TABLE {name} AS {select}")
+                self.rows(f"CREATE OR REPLACE TEMP TABLE {name} AS {select}")
                 self._materialised.add(name)
 
     def forget(self, keeping: Container[str]) -> bool:
@@ -58,43 +63,32 @@ class Store:
         return bool(dropped)
 
     def rows(self, select: str) -> list[tuple[Any, ...]]:
-        with self._in_time():
-            return self._connection.execute(select).fetchall()
+        return self._run(lambda: self._connection.execute(select).fetchall())
 
     def table(self, select: str) -> pa.Table:
-        with self._in_time():
-            return self._connection.sql(select).to_arrow_table()
+        return self._run(lambda: self._connection.sql(select).to_arrow_table())
 
     @contextmanager
     def time_limit(self, nanoseconds: int) -> Iterator[None]:
         """Once it has passed, every statement raises `TimeoutError`."""
-        done = threading.Event()
-
-        def watch() -> None:
-            patience = min(nanoseconds / SECOND, threading.TIMEOUT_MAX)
-            while not done.wait(patience):
-                self._overrun, patience = nanoseconds, 0.05  # again, for a statement that had not begun
-                self._connection.interrupt()
-
-        watcher = threading.Thread(target=watch, daemon=True)
-        watcher.start()
+        self._limit = nanoseconds, time.monotonic() + nanoseconds / SECOND
         try:
             yield
         finally:
-            done.set()
-            watcher.join()
-            self._overrun = None
+            self._limit = None
 
-    @contextmanager
-    def _in_time(self) -> Iterator[None]:
+    def _run(self, statement: Callable[[], T]) -> T:
+        """On another thread, since DuckDB stops for neither Ctrl-C nor a clock."""
+        running = self._worker.submit(statement)
         try:
-            if self._overrun is None:
-                yield
-                return
-        except (duckdb.Error, OSError):  # Arrow reports an interrupt as an OSError
-            if self._overrun is None:
-                raise
-        raise TimeoutError(self._overrun)
+            left = min(self._limit[1] - time.monotonic(), threading.TIMEOUT_MAX) if self._limit else None
+            if self._limit and not wait([running], left).done:
+                raise TimeoutError(self._limit[0])
+            return running.result()
+        finally:
+            while not running.done():
+                self._connection.interrupt()
+                wait([running], 0.05)
 
 
 def _to_arrow(graph: Graph, name: str) -> pa.Table:

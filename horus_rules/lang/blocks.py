@@ -21,7 +21,8 @@ from horus_rules.lang.types import Entity
 T = TypeVar("T")
 
 WHOLE_RUN = Branch(ir.RUN)
-SUBJECTS = ("devices", "hosts", "servers")
+# All rules loop with the same variables, so that their equal expressions are checked once.
+SUBJECTS = {table: Collection.of(ir.Scan(table)).branches[0] for table in ("devices", "hosts", "servers")}
 _KEYWORDS = {"subject": "for", "meaning": "definition", "otherwise": "else", "show": "evidence"}
 
 
@@ -113,7 +114,7 @@ class Block:
             self.scope = self.scope.bind(variable, None)
             hint = f"; loop over `d.{table}` inside a `let`" if table in NODES else ""
             raise self.scope.source.error(table, f"a rule runs over `devices`, `hosts` or `servers`{hint}")
-        (rows,) = Collection.of(ir.Scan(str(table))).branches
+        rows = SUBJECTS[table]
         self.scope = self.scope.bind(variable, rows.element)
         return rows.giving(rows.element, *filter(None, [self.guard(subtrees(clause))]))
 

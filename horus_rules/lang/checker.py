@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from lark import Token
 
@@ -31,13 +32,14 @@ from horus_rules.lang.operators import (
 from horus_rules.lang.parser import subtrees, tokens
 from horus_rules.lang.scope import Binding, Deferred, Definition, Named, Scope, Seen
 from horus_rules.lang.source import Errors, RuleError, Syntax, every
-from horus_rules.lang.traversal import exceeds, fresh, substituted
+from horus_rules.lang.traversal import extent, fresh, substituted
 from horus_rules.lang.types import BOOL, NUMBER
 
 T = TypeVar("T")
 
 _ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 _TOO_LARGE = "the expression is too large, with its lets and definitions written out; split the rule"
+_EXPANSIONS: WeakKeyDictionary[Definition, dict[tuple[Value, ...], Value]] = WeakKeyDictionary()
 _MOST_STEPS, _MOST_NESTING = 10_000, 60  # of the text
 _MOST_PARTS, _MOST_DEPTH = 50_000, 100  # of the result
 
@@ -84,7 +86,8 @@ def _on_stand_ins(definition: Definition) -> Value:
 
 
 def _small(value: Value) -> Value:
-    if exceeds(value, _MOST_PARTS, _MOST_DEPTH):
+    size, depth = extent(value)
+    if size > _MOST_PARTS or depth > _MOST_DEPTH:
         raise Mistake(_TOO_LARGE)
     return value
 
@@ -209,8 +212,14 @@ class _Checker:
 
         values = every(given, zip(parameters, arguments, strict=True))
         resolve(definition)
+        known = _EXPANSIONS.setdefault(definition, {})
+        if values not in known:
+            known[values] = self._expansion(definition, values)
+        return _copied(known[values])
+
+    def _expansion(self, definition: Definition, values: tuple[Value, ...]) -> Value:
         inner = replace(definition.scope, seen=None)
-        for parameter, value in zip(parameters, values, strict=True):
+        for parameter, value in zip(definition.parameters, values, strict=True):
             inner = inner.bind(parameter, value)
         try:
             return self.check(definition.body, inner, anything)
@@ -260,6 +269,10 @@ def _name(name: str, scope: Scope) -> Value:
             value = _built_in(name, scope)
     if value is None:
         raise RuleError
+    return _copied(value)
+
+
+def _copied(value: Value) -> Value:
     return fresh(value) if isinstance(value, Collection) else value
 
 

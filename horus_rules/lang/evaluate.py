@@ -103,8 +103,6 @@ class Evaluator:
             cause = f"it passed the time limit of {format_duration(error.args[0])}; narrow its comprehensions"
         except (duckdb.OutOfRangeException, duckdb.ConversionException):
             cause = "a number in it grew too large"
-        except duckdb.InterruptException:
-            raise KeyboardInterrupt from None
         except duckdb.InvalidInputException:
             cause = f"a range in it has over {LONGEST_RANGE:,} numbers, or a pattern in it is not valid"
         except duckdb.Error as error:

@@ -2,18 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar, dataclass_transform
 
 from horus_rules.graph.members import Many
 from horus_rules.lang.types import BOOL, NOTHING, RECORD, Entity, Type
 
+P = TypeVar("P", bound="Part")
+T = TypeVar("T")
+
 
 class Part:
-    """What `traversal` looks inside."""
+    """What `traversal` looks inside. Parts never change, and one may stand in many expressions."""
+
+    def values_of_fields(self) -> list[Any]:
+        return [getattr(self, name) for name in getattr(self, "__match_args__", ())]
+
+    def __reduce__(self) -> tuple[Any, ...] | str:
+        """What is remembered holds in one process only, and the constants below are known by identity."""
+        named = (name for name in ("MISSING", "TRUE", "FALSE", "RUN") if globals()[name] is self)
+        return next(named, None) or (type(self), tuple(self.values_of_fields()))
 
 
-@dataclass(frozen=True)
+def remembered(function: Callable[[P], T]) -> Callable[[P], T]:
+    """Keeps the result on the part, so that a shared part is looked through once."""
+
+    def remembering(part: P) -> T:
+        if (result := vars(part).get(key)) is None:
+            result = vars(part)[key] = function(part)
+        return result
+
+    key = f"_{function.__name__}"
+    return remembering
+
+
+@dataclass_transform(frozen_default=True)
+def _part(kind: type[P]) -> type[P]:
+    kind = dataclass(frozen=True)(kind)
+    kind.__hash__ = remembered(kind.__hash__)  # type: ignore[method-assign,assignment]
+    return kind
+
+
+@_part
 class Const(Part):
     value: int | float | str | bool | None
     type: Type
@@ -26,7 +57,7 @@ class Var(Part):
     type: Type
 
 
-@dataclass(frozen=True)
+@_part
 class Get(Part):
     """A column of a node: a field, or an edge to one other node."""
 
@@ -40,14 +71,14 @@ class Get(Part):
         return self.base.type.table
 
 
-@dataclass(frozen=True)
+@_part
 class Op(Part):
     name: str
     operands: tuple[Scalar, ...]
     type: Type
 
 
-@dataclass(frozen=True)
+@_part
 class Aggregate(Part):
     function: str  # in `aggregates`
     over: Collection
@@ -55,7 +86,7 @@ class Aggregate(Part):
     option: float | None = None
 
 
-@dataclass(frozen=True)
+@_part
 class InBaseline(Part):
     """`body` on the second run. Its only outer variables are `vars`, which hold `values` of this run."""
 
@@ -68,7 +99,7 @@ class InBaseline(Part):
 Scalar = Const | Var | Get | Op | Aggregate | InBaseline
 
 
-@dataclass(frozen=True)
+@_part
 class Record(Part):
     """Named values. It is gone once compiled: reading a field gives that field's own expression."""
 
@@ -90,7 +121,7 @@ class Record(Part):
 Element = Scalar | Record
 
 
-@dataclass(frozen=True)
+@_part
 class Scan(Part):
     """A top-level collection."""
 
@@ -98,13 +129,13 @@ class Scan(Part):
     whole: bool = False  # also what lies outside the focus window
 
 
-@dataclass(frozen=True)
+@_part
 class Follow(Part):
     base: Scalar
     edge: Many
 
 
-@dataclass(frozen=True)
+@_part
 class Derived(Part):
     """Rows made from all the rows of another collection, whose elements are records of its columns."""
 
@@ -115,13 +146,13 @@ class Derived(Part):
     lookup: Collection | None = None  # a second input, which reads no outer variable
 
 
-@dataclass(frozen=True)
+@_part
 class Generator(Part):
     vars: tuple[Var, ...]  # a node, or one for each output of a derived source
     source: Scan | Follow | Derived
 
 
-@dataclass(frozen=True)
+@_part
 class Branch(Part):
     """`[element for generators if conditions by key]`, less the missing elements."""
 
@@ -141,7 +172,7 @@ class Branch(Part):
         return self.conditions if test is TRUE else (*self.conditions, test)
 
 
-@dataclass(frozen=True)
+@_part
 class Collection(Part):
     """The elements of all its branches, one after another."""
 

@@ -18,7 +18,7 @@ from horus_rules.lang.operators import scalar
 from horus_rules.lang.parameters import Overrides, check_parameter
 from horus_rules.lang.parser import parse_file, subtrees, tokens
 from horus_rules.lang.recovery import names_declared
-from horus_rules.lang.scope import Binding, Deferred, Definition, Named, Scope, Seen
+from horus_rules.lang.scope import Binding, Deferred, Definition, Named, Scope
 from horus_rules.lang.source import Errors, RuleError, Source, Syntax, every
 
 SUFFIX = ".horus"
@@ -47,7 +47,6 @@ class Loader:
     packs: Mapping[str, Path]
     overrides: Overrides
     errors: Errors
-    seen: dict[str, list[Seen]]  # by the name of each file that an editor has open
     modules: dict[Path, Module] = field(default_factory=dict)
     parameters: list[Parameter] = field(default_factory=list)
 
@@ -61,7 +60,7 @@ class Loader:
 
     def _declare(self, source: Source, runs: bool) -> Module:
         names: dict[str, Binding] = {}
-        module = Module(Scope(source, ChainMap(names, self.shared), self.seen.get(source.name)), runs)
+        module = Module(Scope(source, ChainMap(names, self.shared)), runs)
         self.modules[Path(source.name).resolve()] = module
         parsed = parse_file(source)
         self.errors.add(*map(RuleError, parsed.problems))

@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO
 
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 from lark import __version__ as lark_version
@@ -42,8 +41,8 @@ class _WholeWords(PostLex):
 @functools.cache
 def parser(keep_all_tokens: bool = False) -> Lark:
     name = cache.key(lark_version, keep_all_tokens) + ".parser"
-    if saved := cache.load(name, lambda file: Lark.load(io.BytesIO(cache.unsealed(file.read())))):
-        return saved
+    if saved := cache.load_object(name, bytes):
+        return Lark.load(io.BytesIO(saved))
     built = Lark(
         GRAMMAR.read_text(encoding="utf-8"),
         parser="lalr",
@@ -52,12 +51,8 @@ def parser(keep_all_tokens: bool = False) -> Lark:
         keep_all_tokens=keep_all_tokens,
         postlex=_WholeWords(),
     )
-
-    def write(file: IO[bytes]) -> None:
-        built.save(content := io.BytesIO())
-        file.write(cache.sealed(content.getvalue()))
-
-    cache.store(name, write)
+    built.save(content := io.BytesIO())
+    cache.store_object(name, content.getvalue())
     return built
 
 

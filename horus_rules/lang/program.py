@@ -1,13 +1,17 @@
 """Checks a set of rule files as a whole, before any trace is read."""
 
+import functools
 import graphlib
+import sys
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
 from pathlib import Path
 
+import lark
+
+from horus_rules import cache
 from horus_rules.errors import HorusError, did_you_mean
 from horus_rules.lang import ir
 from horus_rules.lang.blocks import Block
@@ -20,7 +24,7 @@ from horus_rules.lang.parameters import Overrides
 from horus_rules.lang.parser import parse_expression, subtrees, tokens, unquote
 from horus_rules.lang.reads import evidence_read
 from horus_rules.lang.rules import Declared, check_rule
-from horus_rules.lang.scope import Binding, Deferred, Named, Scope, Seen
+from horus_rules.lang.scope import Binding, Deferred, Named, Scope
 from horus_rules.lang.source import Errors, Problem, RuleError, Source, Syntax, assembled, every
 from horus_rules.resources import LIBRARY, RULES
 
@@ -51,60 +55,48 @@ class Program:
             )
         return self.rules[name]
 
-    def check_query(self, text: str, seen: list[Seen] | None = None) -> ir.Value:
+    def check_query(self, text: str) -> ir.Value:
         source = Source("query", text)
-        return check(parse_expression(source), Scope(source, ChainMap(self.shared), seen), _uniform)
+        return check(parse_expression(source), Scope(source, ChainMap(self.shared)), _uniform)
 
 
 def compile_program(
-    given: Sequence[Source] = (),
-    packs: Mapping[str, Path] | None = None,
-    overrides: Overrides | None = None,
-    seen: dict[str, list[Seen]] | None = None,
+    given: Sequence[Source] = (), packs: Mapping[str, Path] | None = None, overrides: Overrides | None = None
 ) -> Program:
     """The built-in rules and the given files, with what could be checked and the problems of the rest.
 
     Nothing that a user declares changes what a built-in rule means. A given file that is itself built in
-    stands in for the shipped one. The lists in `seen` are filled for the files that they are named after.
+    stands in for the shipped one.
     """
-    built_in = _built_in_sources()
     by_path = {Path(source.name).resolve(): source for source in given}
-    shipped = tuple(by_path.pop(path, source) for path, source in built_in.items())
-    if seen and any(source.name in seen for source in shipped):
-        base = _compile_shipped(shipped, overrides or {}, seen)
-    else:
-        base = _cached_shipped(shipped, tuple((overrides or {}).items()))
+    shipped = tuple(by_path.pop(path, source) for path, source in _built_in_sources().items())
+    base = _shipped(shipped, tuple((overrides or {}).items()))
     program = Program(*map(copy, vars(base).values()))
     program.declared = Declared(*map(copy, vars(base.declared).values()))
-    _extend(
-        program,
-        Loader(program.shared, packs or {}, overrides or {}, Errors(), seen or {}),
-        (*by_path.values(),),
-    )
+    _extend(program, Loader(program.shared, packs or {}, overrides or {}, Errors()), (*by_path.values(),))
     return program
 
 
-@cache
+@functools.cache
 def _built_in_sources() -> dict[Path, Source]:
     """Without their tests, which come last in each file and would take as long to parse as the rules."""
     whole = {path: Source.read(path) for path in sorted(RULES.resolve().rglob(f"*{SUFFIX}"))}
     return {path: replace(each, text=each.text.partition('\ntest "')[0]) for path, each in whole.items()}
 
 
-@lru_cache(maxsize=8)
-def _cached_shipped(sources: tuple[Source, ...], overrides: tuple[tuple[str, Source], ...]) -> Program:
-    return _compile_shipped(sources, dict(overrides), {})
-
-
-def _compile_shipped(
-    sources: tuple[Source, ...], overrides: Overrides, seen: dict[str, list[Seen]]
-) -> Program:
+@functools.lru_cache(maxsize=8)
+def _shipped(sources: tuple[Source, ...], overrides: tuple[tuple[str, Source], ...]) -> Program:
+    """Kept in the cache folder too, unless one of them is being edited."""
+    name = cache.key(sources, overrides, lark.__version__, sys.version) + ".rules"
+    if saved := cache.load_object(name, Program):
+        return saved
     program, folder = Program(), LIBRARY.resolve()
-    library = tuple(source for source in sources if Path(source.name).resolve().parent == folder)
+    library = [source for source in sources if Path(source.name).resolve().parent == folder]
+    library.sort(key=lambda source: Path(source.name).stem != "evidence")  # the most basic kinds come first
     rest = tuple(source for source in sources if source not in library)
-    # The most basic evidence is asked for first.
-    library = tuple(sorted(library, key=lambda source: Path(source.name).stem != "evidence"))
-    _extend(program, Loader(program.shared, {}, overrides, Errors(), seen), rest, library)
+    _extend(program, Loader(program.shared, {}, dict(overrides), Errors()), rest, tuple(library))
+    if not program.problems and sources == (*_built_in_sources().values(),):
+        cache.store_object(name, program)
     return program
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from horus_rules.graph.members import Field, Many
 from horus_rules.graph.schema import NODES
-from horus_rules.lang.ir import RUN, Const, Follow, Get, InBaseline, Op, Part, Scalar, Scan, Var
-from horus_rules.lang.traversal import walk
+from horus_rules.lang.ir import RUN, Const, Follow, Get, InBaseline, Op, Part, Scalar, Scan, Var, remembered
+from horus_rules.lang.traversal import children, walk
 from horus_rules.lang.types import Entity
 
 BASELINE = "baseline"  # a kind of evidence, and with a dot the prefix of the kinds that the second run needs
@@ -29,21 +29,23 @@ def fields_read(part: Part) -> set[tuple[str, Field]]:
     }
 
 
+@remembered
 def evidence_read(part: Part) -> frozenset[str]:
     """The kinds of evidence without which its value would say nothing."""
-    kinds: set[str | None] = set()
-    for each in walk(part, stop_at=_is_boundary):
-        match each:
-            case Scan(table):
-                kinds.add(NODES[table].evidence)
-            case Follow(_, edge):
-                kinds |= {edge.evidence, NODES[edge.target].evidence}
-            case Get() if each.table in NODES and (member := NODES[each.table].members.get(each.column)):
-                kinds.add(member.evidence)
-            case InBaseline(body, _, values):
-                kinds |= {BASELINE, *(f"{BASELINE}.{kind}" for kind in evidence_read(body))}
-                kinds.update(*map(evidence_read, values))
-    return frozenset(kind for kind in kinds if kind)
+    own: list[str | None] = []
+    inner = children(part)
+    match part:
+        case Op("optional"):
+            inner = []
+        case InBaseline(body, _, values):
+            own, inner = [BASELINE, *(f"{BASELINE}.{kind}" for kind in evidence_read(body))], list(values)
+        case Scan(table):
+            own = [NODES[table].evidence]
+        case Follow(_, edge):
+            own = [edge.evidence, NODES[edge.target].evidence]
+        case Get() if part.table in NODES and (member := NODES[part.table].members.get(part.column)):
+            own = [member.evidence]
+    return frozenset(filter(None, own)).union(*map(evidence_read, inner))
 
 
 def without_evidence(scalar: Scalar, lacks_any: Callable[[frozenset[str]], object]) -> Scalar:
@@ -53,10 +55,6 @@ def without_evidence(scalar: Scalar, lacks_any: Callable[[frozenset[str]], objec
     if isinstance(scalar, Op):
         return replace(scalar, operands=tuple(without_evidence(each, lacks_any) for each in scalar.operands))
     return Const(None, scalar.type)
-
-
-def _is_boundary(part: Part) -> bool:
-    return isinstance(part, InBaseline) or (isinstance(part, Op) and part.name == "optional")
 
 
 def _table_reached(part: Part) -> str | None:

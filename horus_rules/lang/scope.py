@@ -30,6 +30,10 @@ class Deferred:
     work_out: Callable[[], Value]
     outcome: Value | RuleError | None = None
 
+    def __getstate__(self) -> dict[str, object]:
+        """Only what has been worked out is cached."""
+        return vars(self) | {"work_out": None}
+
 
 @dataclass(frozen=True)
 class Annotation:
@@ -55,7 +59,7 @@ Binding = Named | Deferred | Definition
 
 @dataclass(frozen=True)
 class Seen:
-    """An expression that was checked, for an editor. With no value it had a mistake."""
+    """An expression that was checked, for lint. With no value it had a mistake."""
 
     syntax: Syntax
     scope: Scope

@@ -31,8 +31,9 @@ class Source:
         return cls(str(path), read_typed(path))
 
     def place(self, at: Syntax | Token) -> Place:
-        span = at if isinstance(at, Token) else at.meta
-        return Place(self, span.start_pos or 0, span.end_pos or 0)
+        if isinstance(at, Token):  # one that has been through the cache has lost its end
+            return Place(self, at.start_pos or 0, (at.start_pos or 0) + len(at))
+        return Place(self, at.meta.start_pos, at.meta.end_pos)
 
     def error(self, at: Syntax | Token, message: str) -> RuleError:
         return self.place(at).error(message)

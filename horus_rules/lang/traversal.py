@@ -1,16 +1,17 @@
 """Looks through checked expressions, and rewrites them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from horus_rules.lang.ir import Const, Generator, Get, InBaseline, Part, Scalar, Var
+from horus_rules.lang.ir import Branch, Collection, Const, Get, InBaseline, Part, Scalar, Var, remembered
 
 P = TypeVar("P", bound=Part)
 
 
+@remembered
 def children(part: Part) -> list[Part]:
     found: list[Part] = []
-    pending = list(vars(part).values())
+    pending = part.values_of_fields()
     for each in pending:
         if isinstance(each, Part):
             found.append(each)
@@ -19,21 +20,18 @@ def children(part: Part) -> list[Part]:
     return found
 
 
-def walk(part: Part, stop_at: Callable[[Part], bool] = lambda _: False) -> Iterator[Part]:
+def walk(part: Part) -> Iterator[Part]:
     pending = [part]
     while pending:
         yield (part := pending.pop())
-        pending += () if stop_at(part) else reversed(children(part))
+        pending += reversed(children(part))
 
 
-def exceeds(part: Part, size: int, depth: int) -> bool:
-    level = [part]
-    for _ in range(depth):
-        size -= len(level)
-        if size < 0 or not level:
-            return size < 0
-        level = [child for each in level for child in children(each)]
-    return True
+@remembered
+def extent(part: Part) -> tuple[int, int]:
+    """Its size and depth, with each shared part counted wherever it is used."""
+    inner = [*map(extent, children(part))]
+    return 1 + sum(size for size, _ in inner), 1 + max((depth for _, depth in inner), default=0)
 
 
 def rewritten(part: P, change: Callable[[Part], Part | None]) -> P:
@@ -46,29 +44,39 @@ def rewritten(part: P, change: Callable[[Part], Part | None]) -> P:
             return each
         if changed := change(each):
             return changed
-        return each if isinstance(each, Var | Const) else type(each)(*map(visit, vars(each).values()))
+        return each if isinstance(each, Var | Const) else type(each)(*map(visit, each.values_of_fields()))
 
     copy: P = visit(part)
     return copy
 
 
 def substituted(part: P, values: Mapping[Var, Scalar]) -> P:
-    return rewritten(part, lambda each: values.get(each) if isinstance(each, Var) else None)
+    def change(each: Part) -> Part | None:
+        if isinstance(each, Var):
+            return values.get(each)
+        return each if values.keys().isdisjoint(free_variables(each)) else None
+
+    return rewritten(part, change)
 
 
-def fresh(part: P) -> P:
+def fresh(collection: Collection) -> Collection:
     """A copy with variables of its own, which can be looped over inside the original."""
-    return substituted(part, {var: Var(var.type) for var in bound_variables(walk(part))})
+
+    def renamed(branch: Branch) -> Branch:
+        values = {var: Var(var.type) for var in _bound_by(branch)}
+        return Branch(
+            substituted(branch.element, values),
+            tuple(substituted(each, values) for each in branch.generators),
+            tuple(substituted(each, values) for each in branch.conditions),
+            branch.key and substituted(branch.key, values),
+        )
+
+    return Collection(tuple(map(renamed, collection.branches)))
 
 
-def bound_variables(parts: Iterable[Part]) -> set[Var]:
-    return {var for each in parts if isinstance(each, Generator | InBaseline) for var in each.vars}
-
-
+@remembered
 def free_variables(part: Part) -> list[Var]:
-    parts = list(walk(part))
-    bound = bound_variables(parts)
-    return [var for var in dict.fromkeys(p for p in parts if isinstance(p, Var)) if var not in bound]
+    return list(dict.fromkeys(root for root, _ in _outer_paths(part)))
 
 
 def path_to(part: Part) -> list[Part]:
@@ -79,14 +87,24 @@ def path_to(part: Part) -> list[Part]:
     return path
 
 
+@remembered
 def anchors(part: Part) -> list[Scalar]:
     """The outer values that it depends on: `k.step` and not `k`, so that a step's total is computed once."""
-    free = set(free_variables(part))
-
-    def starts_outside(each: Part) -> bool:
-        return isinstance(root := path_to(each)[-1], Var) and root in free
-
-    paths = dict.fromkeys(
-        p for p in walk(part, starts_outside) if isinstance(p, Var | Get) and starts_outside(p)
-    )
+    paths = dict.fromkeys(path for _, path in _outer_paths(part))
     return [path for path in paths if not any(base in paths for base in path_to(path)[1:])]
+
+
+@remembered
+def _outer_paths(part: Part) -> list[tuple[Var, Scalar]]:
+    """Each longest path that starts from a variable bound outside, with that variable."""
+    if isinstance(part, Var | Get) and isinstance(root := path_to(part)[-1], Var):
+        return [(root, part)]
+    bound = _bound_by(part)
+    found = (each for child in children(part) for each in _outer_paths(child))
+    return list(dict.fromkeys(each for each in found if each[0] not in bound))
+
+
+def _bound_by(part: Part) -> list[Var]:
+    if isinstance(part, Branch):
+        return [var for generator in part.generators for var in generator.vars]
+    return list(part.vars) if isinstance(part, InBaseline) else []

@@ -10,7 +10,6 @@ from pygls.lsp.client import LanguageClient
 
 from tests.conftest import ROOT
 
-SERVER = "import typer; from horus_rules.cli.lsp import lsp; typer.run(lsp)"
 RULE = """\
 from team.shared import brief
 
@@ -77,7 +76,7 @@ class Editor:
 @pytest.fixture(scope="module")
 def editor():
     async def start():
-        await editor.client.start_io(sys.executable, "-c", SERVER, "--stdio", cwd=ROOT)
+        await editor.client.start_io(sys.executable, "-m", "horus_rules", "lsp", "--stdio", cwd=ROOT)
         await editor.client.initialize_async(types.InitializeParams(types.ClientCapabilities()))
         editor.client.initialized(types.InitializedParams())
 
