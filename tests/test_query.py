@@ -103,7 +103,7 @@ def test_an_input_is_never_overwritten(cli, ask, trace, tmp_path):
         (("1", "-o", "nowhere/out.csv"), "folder does not exist"),
         (("1", "--sql", "--format", "csv"), "Drop --sql"),
         (("1", "--set", "nothing=1"), "is not a parameter"),
-        (("(all: kernels)",), "cannot hold a collection"),
+        (("(all: kernels)",), "holds only collections"),
     ],
 )
 def test_bad_options(ask, arguments, message):

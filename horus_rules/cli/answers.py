@@ -42,8 +42,6 @@ class Destination:
     fields_by: str = "--format table"
 
     def send(self, result: "Result") -> None:
-        if not result.table.num_columns:
-            raise HorusError("A row cannot hold a collection. Summarise it, as in `(calls: count(kernels))`.")
         for warning in result.warnings:
             print(f"warning: {inert(warning)}", file=sys.stderr)
         if self.format in (AnswerFormat.TEXT, AnswerFormat.TABLE):
