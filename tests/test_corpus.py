@@ -78,7 +78,7 @@ def test_the_profilers_start_is_no_finding(corpus):
     assert (device.rank, device.steps.decode) == (4, 5)
     assert 1 - device.focus.busy_ns / device.focus.window_ns == approx(0.071, abs=0.001)
     assert device.ledger_ns["comm"] / device.focus.window_ns == approx(0.075, abs=0.002)
-    assert set(findings(report)) == {"exposed_collectives", "unfused_norm_quant"}
+    assert set(findings(report)) == {"slow_gemm", "unfused_all_reduce_norm", "unfused_norm_quant"}
     assert not any("stacks" in warning for warning in report.warnings)  # though its header says so
     assert set(findings(horus_rules.check(corpus / DSR1, window="all"))) == {"unfused_norm_quant"}
 
