@@ -20,7 +20,7 @@ from horus_rules.settings import Settings, read_settings
 from horus_rules.text_files import read_typed
 
 if TYPE_CHECKING:
-    from horus_rules.diagnose.diff_report import Diff
+    from horus_rules.diagnose.diff.report import Diff
     from horus_rules.diagnose.loaded import LoadedRun
     from horus_rules.diagnose.pictures import Pictures
     from horus_rules.engines.source import SourceIndex

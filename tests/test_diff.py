@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from fixtures.synthetic import Fault, Scenario, simulate, write_nsight
 from horus_rules.cli.diff import diff as command
 from horus_rules.diagnose.diff import compare
-from horus_rules.diagnose.diff_noise import margin, mean_of
+from horus_rules.diagnose.diff.noise import margin, mean_of
 from tests.conftest import ROOT
 from tests.traces import DECODE, GEMM, Trace, graph_of
 

@@ -40,7 +40,7 @@ def remembered(function: Callable[[P], T]) -> Callable[[P], T]:
 @dataclass_transform(frozen_default=True)
 def _part(kind: type[P]) -> type[P]:
     kind = dataclass(frozen=True)(kind)
-    kind.__hash__ = remembered(kind.__hash__)  # type: ignore[method-assign,assignment]
+    kind.__hash__ = remembered(kind.__hash__)  # type: ignore[method-assign,assignment,type-var]
     return kind
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from horus_rules.diagnose.diff_report import Diff, KernelMove, Move, PhaseDiff, Side
+from horus_rules.diagnose.diff.report import Diff, KernelMove, Move, PhaseDiff, Side
 from horus_rules.render.layout import Block, Bullets, Grid, Heading, Labelled, Paragraph
 from horus_rules.render.names import short_name
 from horus_rules.render.wording import briefly

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from horus_rules.diagnose.pictures_roofline import Point, Roofline
+from horus_rules.diagnose.pictures.roofline import Point, Roofline
 from horus_rules.render.layout import Grid
 from horus_rules.units import format_duration, format_number, format_share
 

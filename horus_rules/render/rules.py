@@ -34,7 +34,7 @@ def print_list(rules: list[Listed], console: Console) -> None:
 def print_descriptions(found: Sequence[RuleDescription | Description], console: Console) -> None:
     for position, each in enumerate(found):
         blocks = [*(_rule(each) if isinstance(each, RuleDescription) else _other(each))]
-        text = [Text(), Code(each.source.expandtabs(2))] if each.source else []
+        text: list[Text | Code] = [Text(), Code(each.source.expandtabs(2))] if each.source else []
         print_blocks([*[Text()] * bool(position), *blocks, *text], console)
 
 

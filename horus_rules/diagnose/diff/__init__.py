@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from horus_rules.diagnose import diff_servers
-from horus_rules.diagnose.diff_conditions import compare_conditions
-from horus_rules.diagnose.diff_phases import compare_phases, overall
-from horus_rules.diagnose.diff_report import Diff, Side
+from horus_rules.diagnose.diff import servers
+from horus_rules.diagnose.diff.conditions import compare_conditions
+from horus_rules.diagnose.diff.phases import compare_phases, overall
+from horus_rules.diagnose.diff.report import Diff, Side
 from horus_rules.diagnose.pipeline import loading
 from horus_rules.diagnose.report import Input
 from horus_rules.errors import HorusError
@@ -31,7 +31,7 @@ def graph_of(inputs: Inputs, window: Window, progress: Progress) -> Graph:
 def compare(a: Graph, b: Graph, names: tuple[str, str]) -> Diff:
     warnings: list[str] = []
     phases = compare_phases(a, b, warnings)
-    benchmarks = list(diff_servers.compare_benchmarks(a["benchmarks"], b["benchmarks"], warnings))
+    benchmarks = list(servers.compare_benchmarks(a["benchmarks"], b["benchmarks"], warnings))
     conditions = compare_conditions(a, b)
     unlike = [
         f"The runs differ in {each.name}: {each.a} in A, {each.b} in B."
@@ -44,11 +44,11 @@ def compare(a: Graph, b: Graph, names: tuple[str, str]) -> Diff:
         conditions=conditions,
         overall=overall(phases),
         phases=phases,
-        flags=diff_servers.compare_flags(a, b),
-        load=list(diff_servers.compare_load(a, b)),
+        flags=servers.compare_flags(a, b),
+        load=list(servers.compare_load(a, b)),
         benchmarks=benchmarks,
-        figures=list(diff_servers.compare_figures(a, b)),
-        totals=diff_servers.compare_totals(a, b),
+        figures=list(servers.compare_figures(a, b)),
+        totals=servers.compare_totals(a, b),
         warnings=[*unlike, *warnings],
     )
     if diff.flags is None and not (phases or diff.load or benchmarks or diff.figures or diff.totals):

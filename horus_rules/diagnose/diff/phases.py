@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from horus_rules.diagnose.diff_noise import FEWEST, Mean, margin, move
-from horus_rules.diagnose.diff_report import KernelMove, Move, PhaseDiff
-from horus_rules.diagnose.diff_steps import BUCKETS, Sample, matching_weights, stated_sizes, steps_in
+from horus_rules.diagnose.diff.noise import FEWEST, Mean, margin, move
+from horus_rules.diagnose.diff.report import KernelMove, Move, PhaseDiff
+from horus_rules.diagnose.diff.steps import BUCKETS, Sample, matching_weights, stated_sizes, steps_in
 from horus_rules.graph.model import Graph
 from horus_rules.graph.table import Array
 from horus_rules.graph.vocabulary import Phase
@@ -88,9 +88,9 @@ def _compare(phase: str, a: Sample, b: Sample, sizes: Sizes, notes: list[str]) -
     ranks: list[Move] = []
     if a.on_gpu:
         ledgers = a.ledger(), b.ledger()
-        time = _moves(["step"], a, b, *(ledger.sum(1, keepdims=True) for ledger in ledgers))[0]
+        (time,) = _moves(["step"], a, b, ledgers[0].sum(1, keepdims=True), ledgers[1].sum(1, keepdims=True))
         least = _LEAST * max(time.a, time.b)
-        (replay,) = _moves(["replay"], a, b, *(ledger[:, [_REPLAY]] for ledger in ledgers))
+        (replay,) = _moves(["replay"], a, b, ledgers[0][:, [_REPLAY]], ledgers[1][:, [_REPLAY]])
         opaque = [replay.a > _MOSTLY * time.a, replay.b > _MOSTLY * time.b]
         if opaque[0] == opaque[1]:
             buckets = [_presence(each, least) for each in _moves(list(BUCKETS), a, b, *ledgers, least)]
@@ -108,7 +108,8 @@ def _compare(phase: str, a: Sample, b: Sample, sizes: Sizes, notes: list[str]) -
             )
         ranks = list(_ranks(a, b, ledgers, least))
     else:
-        time = _moves(["step"], a, b, *(each.graph["steps"].duration[:, None] for each in (a, b)))[0]
+        of_a, of_b = (each.graph["steps"].duration[:, None] for each in (a, b))
+        (time,) = _moves(["step"], a, b, of_a, of_b)
     return PhaseDiff(
         phase=phase,
         a_steps=a.steps,

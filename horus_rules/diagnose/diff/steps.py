@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from horus_rules.diagnose.diff_noise import BLOCKS, Mean, blocks_of, means
+from horus_rules.diagnose.diff.noise import BLOCKS, Mean, blocks_of, means
 from horus_rules.graph.model import Graph
 from horus_rules.graph.table import MISSING, Array, Table, follow, groups
 from horus_rules.graph.vocabulary import FAMILIES, Cause, Phase, words
@@ -46,7 +46,9 @@ class Sample:
     @property
     def steps(self) -> int:
         """On a rank."""
-        owners = _owner(self.graph["steps"])[self.weight > 0] if self.edge == "step" else []
+        if self.edge != "step":
+            return 0
+        owners = _owner(self.graph["steps"])[self.weight > 0]
         return round(len(owners) / max(len(np.unique(owners)), 1))
 
     def ledger(self) -> Array:
@@ -61,7 +63,7 @@ class Sample:
         ]
         ledger = np.zeros((len(self.weight) + 1, len(BUCKETS)))  # the last row takes what has no unit
         for events, bucket, time in parts:
-            np.add.at(ledger, (events.columns[self.edge], bucket), time.astype(float))
+            np.add.at(ledger.ravel(), events.columns[self.edge] * len(BUCKETS) + bucket, time.astype(float))
         return ledger[:-1]
 
     def means(self, columns: Array, device: int | None = None) -> list[Mean]:

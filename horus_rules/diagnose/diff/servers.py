@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from horus_rules.diagnose import server_totals
-from horus_rules.diagnose.diff_noise import margin, mean_of, move
-from horus_rules.diagnose.diff_report import FlagChange, Move
+from horus_rules.diagnose.diff.noise import margin, mean_of, move
+from horus_rules.diagnose.diff.report import FlagChange, Move
 from horus_rules.graph.model import Graph
 from horus_rules.graph.table import MISSING, Table
 

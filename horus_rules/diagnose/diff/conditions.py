@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from horus_rules.diagnose import server_totals
-from horus_rules.diagnose.diff_report import Condition
+from horus_rules.diagnose.diff.report import Condition
 from horus_rules.graph.model import Graph
 from horus_rules.graph.table import MISSING, Array
 from horus_rules.graph.vocabulary import Phase

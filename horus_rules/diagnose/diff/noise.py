@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from horus_rules.diagnose.diff_report import Move, Outcome
+from horus_rules.diagnose.diff.report import Move, Outcome
 from horus_rules.graph.table import Array
 
 BLOCKS = 20  # neighbours are alike, so a long series counts as this many observations

@@ -95,7 +95,7 @@ def _point(alike: Table, bandwidth: float | None, peaks: dict[str, float]) -> Po
         phase=words(Phase)[alike.phase[0]] if alike.phase[0] in SERVING_PHASES else None,
         shape=None if MISSING in (alike.m.min(), n, k) else f"{rows} x {n} x {k}",
         precision=precision,
-        inferred=alike.shape_inferred.any(),
+        inferred=bool(alike.shape_inferred.any()),
         count=len(alike),
         time_ns=time,
         intensity=intensity,

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from horus_rules.diagnose.diff_steps import steps_in
-from horus_rules.diagnose.pictures_roofline import Roofline, roofline
+from horus_rules.diagnose.diff.steps import steps_in
+from horus_rules.diagnose.pictures.roofline import Roofline, roofline
 from horus_rules.diagnose.report import _Model
 from horus_rules.graph.intervals import Coverage, reach_before
 from horus_rules.graph.model import Graph
