@@ -80,7 +80,7 @@ def test_the_profilers_start_is_no_finding(corpus):
     assert device.ledger_ns["comm"] / device.focus.window_ns == approx(0.075, abs=0.002)
     assert set(findings(report)) == {"slow_gemm", "unfused_all_reduce_norm", "unfused_norm_quant"}
     assert not any("stacks" in warning for warning in report.warnings)  # though its header says so
-    assert set(findings(horus_rules.check(corpus / DSR1, window="all"))) == {"unfused_norm_quant"}
+    assert set(findings(horus_rules.check(corpus / DSR1, window="all"))) == set(findings(report))
 
 
 def test_the_example_rules_run_as_written(corpus):
