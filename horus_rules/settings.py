@@ -115,9 +115,9 @@ def read_settings(path: Path) -> Settings:
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            path, f"this is not valid TOML: {error}", 'Values with units go in quotes, as in "5%".'
-        ) from None
+        has_bare_unit = re.search(r"=\s*[\d.]+\s*[%a-zA-Z]", text)
+        fix = 'Values with units go in quotes, as in "5%".' if has_bare_unit else "Mend it there."
+        raise InputError(path, f"this is not valid TOML: {error}", fix) from None
     tools = document["tool"] if isinstance(document.get("tool"), dict) else {}
     whole = {} if path.name == "pyproject.toml" else document
     try:

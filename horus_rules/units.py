@@ -102,7 +102,7 @@ def format_value(value: object, unit: str | None) -> str:
         case "bytes/s":
             return f"{format_number(value / 1e9)} GB/s"
         case "1/ns":
-            return f"{format_number(value * SECOND)}/s"
+            return _scaled(value * SECOND, {"T": 10**12, "G": 10**9}, "").rstrip() + "/s"
         case None | "count" | "number":
             return f"{value:,}" if isinstance(value, int) else format_number(value)
     return f"{format_number(value)} {unit}"

@@ -129,6 +129,14 @@ def test_a_field_of_a_config_group(tmp_path):
     ]
 
 
+def test_a_computed_value_is_spelled_as_a_person_would(tmp_path):
+    _, remedies = remedies_of(
+        tmp_path, "remedy m { vllm set a = 0.1 + 0.2  vllm set b = 9 / 3 search 4 / 2 to 8 }"
+    )
+    a, b = remedies["m"].changes
+    assert (a.spelling, repr(b.value), repr(b.search.low)) == ("--a 0.3", "3", "2")
+
+
 def test_a_flag_leaves_a_command_with_its_value():
     words = ["vllm", "serve", "--enforce-eager", "-tp", "2", "--a=1", "m", "--no-b", "--c", "3"]
     dropped = {"enforce_eager", "tensor_parallel_size", "a", "b"}

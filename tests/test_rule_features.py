@@ -208,3 +208,16 @@ rule r {
         (14, 'search "a" to 2'),
         (14, "maybe"),
     ]
+
+
+def test_a_servers_time_is_a_share_of_its_own_window(cli, tmp_path):
+    write(
+        tmp_path,
+        r="""rule r { area kv title "t" when true bound [x for x in samples if x.waiting > 0] say "x" }
+        test "beside a short trace" for r {
+          given kernel(duration: 100ms) sample(running: 1, waiting: 1)
+            repeat 99 sample(running: 1, waiting: 0)
+          expect finding bound 1%
+        }""",
+    )
+    assert "1 passed" in cli("rules", "test", tmp_path / "r.horus").stdout

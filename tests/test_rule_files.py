@@ -70,6 +70,7 @@ def test_a_users_names_leave_the_built_in_rules_alone(check):
     report = check(text.replace("\n", "\r\n").replace("  ", "\t"), "utf-8-sig")
     assert findings(report)["launch_bound"].bound == 1
     assert report.metrics["matmul_share"].value == 200 / 300
+    assert "came to 200% of the window" in report.warnings[-2]
     assert "in place of the built-in" in report.warnings[-1]
 
 
@@ -95,6 +96,13 @@ def test_a_users_names_leave_the_built_in_rules_alone(check):
         (rule("r", 'when true  bound norms  say "x'), "not closed"),
         (rule("r", 'when true  bound norms  say "x"').replace("area kernels", "area kernel"), "not an area"),
         (rule("r", 'when true  bound norms  say "x"') * 2, "already declared"),
+        (rule("r", 'when true  bound covered(kernels)  say "x"'), "on all of the input"),
+        (rule("r", 'when true  bound d.host.server.samples  say "x"'), "judge `servers`"),
+        (rule("r", 'when true  bound 1 - 0.5  say "x"'), "`x * 100%`"),
+        (rule("r", 'when flag("a").effective > 1  bound norms  say "x"'), "`.number`"),
+        (rule("r", 'when flag("a").effective == "False"  bound norms  say "x"'), 'write "false"'),
+        (rule("r", 'when true  bound norms  say "x"  remedy m { vllm set a = 5s }'), "takes no unit"),
+        (rule("r", 'when true  bound norms  say "x"  remedy m { vllm set a = 1 vllm unset a }'), "twice"),
         ("def f(k: Kernal) = 1", "did you mean `Kernel`?"),
         ("def f() = g()\ndef g() = f()", "defined in terms of itself"),
         (

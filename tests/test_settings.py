@@ -47,11 +47,18 @@ def test_pyproject(check):
     ]
 
 
-def test_a_suppression_has_a_reason_and_passes_the_gate(check):
+def test_a_suppression_has_a_reason_and_passes_the_gate(check, tmp_path):
     suppress = TEAM + 'ignore = ["norm_a"]\n[[suppress]]\nrule = "norm_b"\nreason = "Known."\n'
     result = check(suppress, "--fail-above", "5%")
     assert (result.exit_code, result.ranks, result.report["suppressed"][0]["reason"]) == (0, {}, "Known.")
     assert check(suppress + 'up-to = "59%"', "--fail-above", "5%").exit_code == 1
+    write(tmp_path, team__c=rule("norm_c", 'supersedes norm_b  when true  bound 1%  say "x"'))
+    assert list(check(suppress.replace("norm_b", "norm_c") + 'up-to = "2%"').ranks) == ["norm_c"]
+
+
+def test_a_limit_that_no_rule_can_meet(check):
+    result = check(TEAM + 'time-limit = "1us"')
+    assert (result.exit_code, [each["rule"] for each in result.report["failed"]]) == (0, ["norm_a", "norm_b"])
 
 
 def test_an_installed_pack_runs_and_its_python_does_not(check, tmp_path, monkeypatch):

@@ -9,10 +9,13 @@ from horus_rules.authoring.lint_names import hiding_lets, unused_names
 from horus_rules.authoring.lint_pairs import quadratic_pairs
 from horus_rules.authoring.testing import check_test
 from horus_rules.lang.blocks import Block
-from horus_rules.lang.declarations import Test
+from horus_rules.lang.declarations import Rule, Test
+from horus_rules.lang.ir import Const, Get, Op
 from horus_rules.lang.parser import subtrees
 from horus_rules.lang.program import Program, compile_program
+from horus_rules.lang.reads import tables_read
 from horus_rules.lang.source import Errors, Problem, RuleError, Source
+from horus_rules.lang.traversal import walk
 
 _DOCS = {"detects": "what it finds", "because": "why that costs throughput", "caveat": "when it is wrong"}
 _IN_A_REMEDY = {
@@ -63,8 +66,28 @@ def warnings_in(program: Program, source: Source) -> list[Problem]:
             if not rule.skipped:  # what seems to be lacking may be in a clause that could not be read
                 found += [*_lacking_docs(rule), *_lacking_answers(rule), *_lacking_tests(rule, program.tests)]
     for checked in (rule for rule in program.rules.values() if rule.place.source.name == source.name):
-        found += quadratic_pairs(checked)
+        found += [*quadratic_pairs(checked), *_unasked_figures(checked), *_flags_as_typed(checked)]
     return RuleError(*found).problems
+
+
+def _unasked_figures(rule: Rule) -> Iterator[Problem]:
+    asks = rule.declared_needs or rule.guards
+    if rule.when and not asks and tables_read(rule.when) & {"figures", "benchmarks"}:
+        yield Problem(
+            rule.place,
+            f"`{rule.name}` is cleared on an input that lacks a figure in its `when`; "
+            "declare a kind of `evidence` for that, and `needs` it",
+        )
+
+
+def _flags_as_typed(rule: Rule) -> Iterator[Problem]:
+    for part in walk(rule.when or rule.bound):
+        match part:
+            case Op("==", (Get(column="name") as name, Const(str(word)))) if (
+                name.table == "flags" and "-" in word
+            ):
+                meant = word.lstrip("-").replace("-", "_")
+                yield Problem(rule.place, f'no flag is named "{word}"; write "{meant}"')
 
 
 def _lacking_docs(rule: Block) -> Iterator[Problem]:

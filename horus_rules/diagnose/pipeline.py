@@ -24,11 +24,15 @@ from horus_rules.settings import Settings
 def load_program(files: Sequence[Path], settings: Settings | None = None) -> Program:
     """`files` include those of the packs. Raises on any mistake in them, or in what the settings name."""
     chosen = settings or Settings()
-    overrides = {name: Source(f"the threshold {name}", text) for name, text in chosen.thresholds.items()}
+    origin = f"{chosen.file} or --set, " * bool(chosen.file)
+    overrides = {
+        name: Source(f"{origin}the threshold {name}", text) for name, text in chosen.thresholds.items()
+    }
     program = compile_program([*map(Source.read, files)], find_packs(chosen), overrides).sound()
     known = {parameter.name for parameter in program.parameters}
     for name in overrides.keys() - known:
-        raise chosen.error(name.rpartition(".")[2], f"`{name}` is not a parameter{did_you_mean(name, known)}")
+        hint = did_you_mean(name, known) or "; `rules explain RULE` lists a rule's"
+        raise chosen.error(name.rpartition(".")[2], f"`{name}` is not a parameter{hint}")
     selected(program, chosen)
     return program
 

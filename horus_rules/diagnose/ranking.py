@@ -20,7 +20,7 @@ def sort_out(
         reasons = [
             each.reason
             for each in settings.suppress
-            if each.rule == finding.rule and (each.up_to is None or (finding.bound or 0) <= each.up_to)
+            if each.rule == finding.rule and (each.up_to is None or _at_stake(finding, by_rule) <= each.up_to)
         ]
         if reasons:
             suppressed.append(Suppressed(**fields, reason=reasons[0]))

@@ -1,6 +1,7 @@
 """Fills a rule's remedy in with the input's values, for the engine and the release at hand."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from horus_rules.diagnose import report
 from horus_rules.diagnose.analysis import Subject
@@ -59,7 +60,7 @@ def fill_in(remedy: Remedy, subject: Subject) -> report.Remedy | None:
 
 def _change(change: FlagChange, subject: Subject) -> report.Change | None:
     """None where its value is missing, or is the one in effect."""
-    graph, value = subject.analysis.graph, subject.values(change.value)[0] if change.value else None
+    graph, value = subject.analysis.graph, _tidy(subject.values(change.value)[0]) if change.value else None
     if change.action == "set" and value is None:
         return None
     flags, declared = _flags(subject), _declared(graph, change.engine)
@@ -76,12 +77,20 @@ def _change(change: FlagChange, subject: Subject) -> report.Change | None:
     name, value = (given[0], None) if given and change.action == "unset" else found
     flag = flags.get(name, _Flag())
     spelling = spell(name, value, flag.option)
-    if change.action == "set" and not change.search and _as_typed(name, flag.effective, flag) == spelling:
+    if change.action == "set" and _as_typed(name, flag.effective or flag.requested, flag) == spelling:
         return None
     return report.Change.model_validate(
         {"engine": change.engine, "action": change.action, "flag": name, "value": value, "spelling": spelling}
         | {"search": _search(change, subject), "before": _as_typed(name, flag.requested, flag)}
     )
+
+
+def _tidy(value: Any) -> Any:
+    """Arithmetic gives 64.0 and 0.30000000000000004, where a person would type 64 and 0.3."""
+    if not isinstance(value, float):
+        return value
+    short = round(value, 4) if abs(value) >= 0.1 else float(f"{value:.4g}")
+    return int(short) if short.is_integer() else short
 
 
 def _as_typed(name: str, value: str | None, flag: _Flag) -> str | None:
@@ -91,8 +100,8 @@ def _as_typed(name: str, value: str | None, flag: _Flag) -> str | None:
 def _search(change: FlagChange, subject: Subject) -> report.Search | None:
     if isinstance(change.search, Collection):
         (choices,) = subject.values(change.search)
-        return report.Search(choices=list(dict.fromkeys(choices))) if choices else None
-    low, high = subject.values(*change.search) if change.search else (None, None)
+        return report.Search(choices=list(dict.fromkeys(map(_tidy, choices)))) if choices else None
+    low, high = map(_tidy, subject.values(*change.search)) if change.search else (None, None)
     return None if low is None or high is None or low >= high else report.Search(low=low, high=high)
 
 

@@ -13,6 +13,7 @@ from horus_rules.lang.operators import scalar
 from horus_rules.lang.reads import evidence_read
 from horus_rules.lang.traversal import free_variables
 from horus_rules.lang.types import Entity
+from horus_rules.units import format_share
 
 Verdict = report.Finding | report.Cleared | report.Need
 
@@ -23,8 +24,12 @@ class Outcome:
 
     subject: Subject
     fires: bool
-    bound: float | None
+    computed: float | None
     lacking: set[str]
+
+    @property
+    def bound(self) -> float | None:
+        return None if self.computed is None else min(max(self.computed, 0.0), 1.0)
 
 
 def answer(rule: Rule, analysis: Analysis) -> Verdict:
@@ -55,8 +60,7 @@ def outcomes(rule: Rule, analysis: Analysis) -> list[Outcome]:
     found = []
     for row_id, fires, bound in analysis.evaluator.rows(rule.subject, columns):
         subject = Subject(analysis, rule.subject, row_id)
-        share = None if bound is None else min(max(bound, 0.0), 1.0)
-        found.append(Outcome(subject, bool(fires), share, subject.lacking(rule.needs)))
+        found.append(Outcome(subject, bool(fires), bound, subject.lacking(rule.needs)))
     return sorted(found, key=lambda outcome: -(outcome.bound or 0))
 
 
@@ -87,7 +91,10 @@ def _need(rule: Rule, unmet: set[str], analysis: Analysis) -> report.Need:
 
 
 def _finding(rule: Rule, fired: list[Outcome], analysis: Analysis) -> report.Finding:
-    subject = fired[0].subject
+    subject, computed = fired[0].subject, fired[0].computed
+    if computed is not None and not -0.01 < computed < 1.01:
+        said = format_share(computed)
+        analysis.warnings.append(f"The bound of `{rule.name}` came to {said} of the window, which cannot be.")
     basis = max(rule.basis, analysis.basis(rule.bound), key=BASES.index)
     confidence = subject.values(rule.confidence)[0] if rule.confidence else None
     remedies = (fill_in(remedy, subject) for remedy in rule.remedies)

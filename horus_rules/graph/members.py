@@ -27,6 +27,7 @@ class Field:
     doc: str
     _: KW_ONLY
     choices: tuple[str, ...] = ()
+    known: tuple[str, ...] = ()  # the words that a text can be, so that a misspelt one is refused
     optional: bool = False  # a quantity whose column holds -1, or NaN, when it is unknown
     inferred: bool = False  # worked out by a heuristic, so a bound that reads it is inferred too
     evidence: str | None = None  # what the input must hold for this to be known; see rules/lib/evidence.horus

@@ -98,7 +98,7 @@ class Evaluator:
         except duckdb.OutOfMemoryException:
             if self.store.forget(keeping=plan.relations):  # other rules' results were in the way
                 return self._run(plan, sql, fetch)
-            cause = "it passed the memory limit; narrow its comprehensions, or the window"
+            cause = "it passed the memory limit; narrow its comprehensions or raise `memory-limit`"
         except TimeoutError as error:
             cause = f"it passed the time limit of {format_duration(error.args[0])}; narrow its comprehensions"
         except (duckdb.OutOfRangeException, duckdb.ConversionException):

@@ -27,7 +27,8 @@ def quantity_literal(text: str) -> Const:
     assert parsed
     amount, unit = parsed
     if unit not in _SCALES:
-        raise Mistake(f"`{unit}` is not a unit{did_you_mean(unit, filter(None, _SCALES))}")
+        meant = next((each for each in _SCALES if each.lower() == unit.lower()), unit)
+        raise Mistake(f"`{unit}` is not a unit{did_you_mean(meant, filter(None, _SCALES))}")
     scale, kind = _SCALES[unit]
     value = amount / 100 if unit == "%" else amount * scale
     if value >= 2**63:

@@ -129,13 +129,14 @@ class Loader:
         text = "".join(tokens(written))
         first, *rest = parts = text.lstrip(".").split(".")
         folder = Path(source.name).parent.joinpath(*[".."] * (len(text) - len(text.lstrip(".")) - 1))
-        in_pack = text[0] != "." and rest and first in self.packs
-        path = (self.packs[first].joinpath(*rest) if in_pack else folder.joinpath(*parts)).with_suffix(SUFFIX)
+        packs = {name.replace("-", "_"): root for name, root in self.packs.items()}
+        in_pack = text[0] != "." and rest and first in packs
+        path = (packs[first].joinpath(*rest) if in_pack else folder.joinpath(*parts)).with_suffix(SUFFIX)
         if path.resolve() not in self.modules:
             if not path.is_file():
-                packs = f", and no pack `{first}`" * (text[0] != "." and bool(rest) and not in_pack)
+                nor = f", and no pack `{first}`" * (text[0] != "." and bool(rest) and not in_pack)
                 close = did_you_mean(path.stem, (each.stem for each in path.parent.glob(f"*{SUFFIX}")))
-                raise source.error(written, f"there is no file {path}{packs}{close}")
+                raise source.error(written, f"there is no file {path}{nor}{close}")
             try:
                 self._link(self._declare(Source.read(path), runs=False))
             except InputError as error:

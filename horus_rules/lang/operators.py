@@ -9,6 +9,7 @@ from horus_rules.lang.types import (
     COUNT,
     NOTHING,
     NUMBER,
+    RATE,
     SHARE,
     TEXT,
     Entity,
@@ -88,12 +89,8 @@ def unify(verb: str, *values: Element) -> Type:
         if _is_whole(value) and any(each.type == COUNT for each in typed):
             continue
         if (both := common(result, value.type)) is None:
-            hint = (
-                "; give the number a unit, as in `5us` or `2GiB`" if _lacks_unit(result, value.type) else ""
-            )
-            raise Mistake(
-                f"cannot {verb} {result} {'with' if verb == 'compare' else 'and'} {value.type}{hint}"
-            )
+            joiner = "with" if verb == "compare" else "and"
+            raise Mistake(f"cannot {verb} {result} {joiner} {value.type}{_how_to_mix(result, value.type)}")
         result = both
     return result
 
@@ -124,7 +121,9 @@ def compare(symbol: str, left: Scalar, right: Scalar) -> Scalar:
         raise Mistake(f"{both} has no order; compare with `==` or `!=`")
     for choice, other in ((left, right), (right, left)):
         if isinstance(choice.type, Text) and isinstance(other, Const):
-            check_choice(str(other.value), choice.type.choices)
+            check_choice(str(other.value), choice.type.choices or choice.type.known)
+            if choice.type.is_setting and other.value in ("True", "False", "None"):
+                raise Mistake(f'a flag\'s value is in lower case; write "{str(other.value).lower()}"')
     return Op(symbol, (left, right), BOOL)
 
 
@@ -161,5 +160,11 @@ def _is_whole(value: Element) -> bool:
     return isinstance(value, Const) and isinstance(value.value, int) and value.type == NUMBER
 
 
-def _lacks_unit(left: Type, right: Type) -> bool:
-    return NUMBER in (left, right) and all(isinstance(t, Quantity) and t != SHARE for t in (left, right))
+def _how_to_mix(*kinds: Type) -> str:
+    if any(isinstance(kind, Text) and kind.is_setting for kind in kinds):
+        return "; a flag's value is text: read the flag's `.number`, or let the value stand as a condition"
+    if NUMBER in kinds and all(isinstance(kind, Quantity) and kind != SHARE for kind in kinds):
+        return "; give the number a unit, as in `5us`, `2GiB` or `x * 1ns`"
+    if RATE in kinds and SHARE in kinds:
+        return "; a plain number was divided by a duration, so give it its unit first, as in `x * 1ns`"
+    return ""

@@ -12,11 +12,18 @@ from horus_rules.lang.ir import Collection, Record, Scalar, Value
 from horus_rules.lang.operators import Mistake, condition, quantity, scalar, unify
 from horus_rules.lang.parser import subtrees, tokens, unquote
 from horus_rules.lang.source import Syntax, assembled, every
+from horus_rules.lang.types import Quantity
 
 
 def check_remedy(block: Block, metrics: Names[str]) -> Remedy:
     if not block.all("set", "unset", "patch", "kernel", "advice"):
         raise block.incomplete("changes nothing; add a flag, a patch, a kernel or advice")
+    flags: set[str] = set()
+    for clause in block.all("set", "unset"):
+        engine, flag = (block.scope.source.place(part) for part in subtrees(clause)[:2])
+        if (name := f"{engine.text} {flag.text}") in flags:
+            raise flag.error(f"`{block.name}` changes `{flag.text}` twice; keep one, or make two remedies")
+        flags.add(name)
     return assembled(
         Remedy,
         name=lambda: str(block.name),
@@ -36,7 +43,7 @@ def check_remedy(block: Block, metrics: Names[str]) -> Remedy:
 
 def _flag_change(block: Block, clause: Syntax) -> FlagChange:
     engine, flag, *given = subtrees(clause)
-    value = check(given[0], block.scope, lambda value: scalar(printable(value))) if given else None
+    value = check(given[0], block.scope, _flag_value) if given else None
     return FlagChange(
         engine=str(tokens(engine)[0]),
         action="set" if given else "unset",
@@ -45,6 +52,12 @@ def _flag_change(block: Block, clause: Syntax) -> FlagChange:
         value=value,
         search=_search(block, given[1], value) if value and given[1:] else None,
     )
+
+
+def _flag_value(value: Value) -> Scalar:
+    if isinstance(kind := scalar(printable(value)).type, Quantity) and kind.time:
+        raise Mistake(f"a flag takes no unit, but this is {kind}; divide it by the flag's, as in `x / 1s`")
+    return scalar(value)
 
 
 def _search(block: Block, clause: Syntax, first: Scalar) -> tuple[Scalar, Scalar] | Collection:

@@ -1,16 +1,17 @@
 """Checks a `rule` block."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from lark import Token
 
 from horus_rules.lang import ir
 from horus_rules.lang.blocks import WHOLE_RUN, Block, plain_text
+from horus_rules.lang.bounds import as_share_of
 from horus_rules.lang.checker import anything, check
 from horus_rules.lang.declarations import AREAS, BASES, Docs, Guard, Rule, Supersession
-from horus_rules.lang.functions.intervals import covered, events
-from horus_rules.lang.ir import Collection, Const, Op, Scalar, Value
+from horus_rules.lang.functions.intervals import events
+from horus_rules.lang.ir import Const, Op, Scalar, Value
 from horus_rules.lang.literals import CONFIDENCE
 from horus_rules.lang.operators import Mistake, check_choice, condition, scalar
 from horus_rules.lang.parameters import Overrides, check_parameter
@@ -18,7 +19,7 @@ from horus_rules.lang.parser import subtrees, tokens
 from horus_rules.lang.recovery import names_declared
 from horus_rules.lang.remedies import check_remedy
 from horus_rules.lang.source import Errors, Syntax, assembled, every
-from horus_rules.lang.types import DURATION, NOTHING, SHARE, Text
+from horus_rules.lang.types import Text
 
 
 @dataclass
@@ -73,7 +74,7 @@ def check_rule(block: Block, declared: Declared, overrides: Overrides) -> Rule:
             supersedes=lambda: _supersessions(block, declared),
             subject=lambda: subject,
             when=lambda: block.expression("when", condition),
-            bound=lambda: block.expression("bound", _as_share_of(scalar(subject.element))) or ir.MISSING,
+            bound=lambda: block.expression("bound", as_share_of(scalar(subject.element))) or ir.MISSING,
             basis=lambda: block.choice("basis", "a basis", BASES) or BASES[0],
             confidence=lambda: block.expression("confidence", _confidence),
             say=lambda: block.sentences("say"),
@@ -122,18 +123,6 @@ def _supersessions(block: Block, declared: Declared) -> tuple[Supersession, ...]
         ),
         ((name, clause) for clause in block.all("supersedes") for name in tokens(clause)),
     )
-
-
-def _as_share_of(subject: Scalar) -> Callable[[Value], Scalar]:
-    def as_share(value: Value) -> Scalar:
-        amount = covered(value) if isinstance(value, Collection) else scalar(value)
-        if amount.type == DURATION:
-            return Op("/", (amount, ir.Get(subject, "window", DURATION)), SHARE)
-        if amount.type not in (SHARE, NOTHING):
-            raise Mistake(f"a bound is events, a duration, a share or None, but this is {amount.type}")
-        return amount
-
-    return as_share
 
 
 def _confidence(value: Value) -> Scalar:

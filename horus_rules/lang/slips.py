@@ -42,7 +42,7 @@ _HABITS = {
     rf"\d\s+§(?:{_UNITS})\b": "write a unit with no space before it, as in `5ms`",
     r"§%": "write a share with no space, as in `5%`, and a remainder as `mod(a, b)`",
     r"(?:§/|/§)[/*]|^\s*§?-§?-": "a comment starts with `#`",
-    r"\*§\*|§\^": "there is no power operator; multiply",
+    r"\*§\*|§\^": "there is no power operator; write `pow(x, 2)`",
     r"<§>|!=§=": "write `!=`",
     r"=§[<>]|§=[<>]": "write `<=` or `>=`",
     r"§=": "compare with `==`",

@@ -50,6 +50,7 @@ class Quantity:
 class Text:
     choices: tuple[str, ...] = ()
     is_setting: bool = False  # a flag's value, which can also stand as a condition
+    known: tuple[str, ...] = ()  # the words that it can be, where it is still stored as text
     is_version: bool = False  # compared number by number
 
     def __str__(self) -> str:
@@ -107,7 +108,7 @@ def type_of(member: Field) -> Type:
         "number": NUMBER,
         "bool": BOOL,
     }
-    text = Text(member.choices, is_setting=member.unit == "setting", is_version=member.unit == "version")
+    text = Text(member.choices, member.unit == "setting", member.known, member.unit == "version")
     return quantities.get(member.unit, text)
 
 

@@ -73,7 +73,9 @@ def first_move(finding: Finding, report: Report) -> str:
 def set_aside(report: Report, verbose: bool) -> Iterator[Row]:
     """Findings that are not ranked. By default a symptom is named only under its cause."""
     for hidden in report.suppressed:
-        yield in_short(hidden), f"Suppressed: {hidden.reason}" + f" {hidden.message}" * verbose
+        along = ", ".join(in_short(each) for each in report.superseded if hidden.rule in each.by)
+        more = f" {hidden.message}" * verbose + f" With it: {along}." * bool(along)
+        yield in_short(hidden), f"Suppressed: {hidden.reason}{more}"
     for symptom in report.superseded if verbose else ():
         yield in_short(symptom), f"A symptom of {', '.join(symptom.by)}. {symptom.message}"
 

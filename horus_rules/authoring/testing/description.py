@@ -179,9 +179,11 @@ def _fitting(member: Field | One, given: Value) -> Scalar:
         except Mistake as mistake:
             what = "true or false" if wanted == BOOL else wanted
             hint = "".join(str(mistake).partition(";")[1:])
+            if wanted == NUMBER and isinstance(value.type, Quantity):
+                hint = "; divide it by the unit that is meant, as in `2s / 1ns`"
             raise Mistake(f"`{member.name}` is {what}, but this is {value.type}{hint}") from None
         if isinstance(value, Const):
-            check_choice(str(value.value), member.choices)
+            check_choice(str(value.value), member.choices or member.known)
     return value
 
 

@@ -54,9 +54,9 @@ def in_order(values: Value) -> Value:
 
 def top(how_many: Value, values: Value) -> Value:
     match how_many:
-        case Const(int(most), kind) if kind == NUMBER and most > 0:
+        case Const(int(most), kind) if kind in (NUMBER, COUNT) and most > 0:
             return _ordered(collection(values), most, descending=True)[0]
-    raise Mistake("write how many first, as in `top(5, k for k in kernels by k.duration)`")
+    raise Mistake("first comes a whole number or a `param`, as in `top(5, k for k in kernels by k.duration)`")
 
 
 def pick(values: Value, descending: bool) -> Value:
