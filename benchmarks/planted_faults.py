@@ -24,7 +24,7 @@ CAUSES = {
     Fault.SLOW_SCHEDULER: ("scheduler_gaps",),
     Fault.PAGEABLE_COPIES: ("pageable_copies",),
     Fault.ALLOCATION: ("allocation_after_warm_up",),
-    Fault.SLOW_COLLECTIVES: ("exposed_collectives",),
+    Fault.SLOW_COLLECTIVES: ("slow_collectives", "exposed_collectives"),
     Fault.LATE_RANK: ("rank_skew",),
     Fault.UNFUSED_NORM_QUANT: ("unfused_norm_quant",),
     Fault.VOCABULARY_SORT: ("vocabulary_sort",),

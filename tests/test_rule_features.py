@@ -220,4 +220,4 @@ def test_a_servers_time_is_a_share_of_its_own_window(cli, tmp_path):
           expect finding bound 1%
         }""",
     )
-    assert "1 passed" in cli("rules", "test", tmp_path / "r.horus").stdout
+    assert "1 test passed" in cli("rules", "test", tmp_path / "r.horus").stdout

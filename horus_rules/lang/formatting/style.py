@@ -97,7 +97,7 @@ class Styler:
             if part in ("(", "[") and kind in _LISTED:
                 taken = next(n for n, each in enumerate(parts[at:], 1) if each in (")", "]"))
                 docs += [space * (part == "["), self._brackets(parts[at : at + taken])]
-            elif part == "if" and at:
+            elif part == "if" and at and kind != "applies":
                 taken = 2
                 docs.append(Indent(filled([self._words(parts[at : at + 2])])))
             elif _kind(part) == "text" and at == 1:

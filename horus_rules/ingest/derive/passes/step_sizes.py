@@ -32,6 +32,10 @@ def _count_rows(kernels: Table, steps: Table, names: KernelNames) -> None:
 
     before_mlp = between(last(layer.role == Role.OUTPUT), last(np.isin(layer.role, _OPENS_MLP)))
     normed = follow(rows, last(before_mlp & (layer.family == FAMILIES.index("norm"))))
+    # Where that norm is fused into an all-reduce, a dense MLP's activation tells.
+    in_mlp = between(last(layer.role == Role.GATE_UP), last(layer.role == Role.DOWN))
+    activated = follow(rows, last(in_mlp & (layer.family == FAMILIES.index("activation"))))
+    normed = np.where(normed == MISSING, activated, normed)
     written = follow(rows, last(layer.family == FAMILIES.index("kv_write")))
     # Fewer blocks than tokens means that a block takes several rows. The cache's writer may skip padding.
     steps.padded_tokens = np.where(normed >= np.maximum(steps.tokens, written), normed, MISSING)
