@@ -34,11 +34,13 @@ def split_by_stalls(gaps: Table, work: Table, step_count: int, host: HostView) -
     if not len(stalls):
         return gaps
 
-    # The lost lead is charged within the step only: waiting for a step's result is how its successor starts.
+    # A sync's lost lead is charged within its step only: waiting for a step's result is how its successor
+    # starts. Any other stall also delays the step that the host was about to launch.
     step_end = reduce_by(np.maximum, work.step, work.end, step_count, EARLIEST)
-    running = follow(work.step, np.searchsorted(work.start, stalls.end) - 1)
-    limit = idle.until(follow(step_end, running, work.end.max()))
     is_sync = stalls.cause == Cause.SYNC
+    upcoming = np.searchsorted(work.start, stalls.end)
+    delayed = follow(work.step, np.where(is_sync, upcoming - 1, np.minimum(upcoming, len(work) - 1)))
+    limit = idle.until(follow(step_end, delayed, work.end.max()))
     limit = np.where(is_sync, limit, np.maximum(limit, idle.until(stalls.end)))
     opens = idle.until(stalls.start)
     closes = np.minimum(np.minimum(opens + stalls.end - stalls.start, limit), np.append(opens[1:], LATEST))
