@@ -45,6 +45,15 @@ def test_a_stall_is_split_out_of_its_gap(tmp_path):
     assert causes(trace, tmp_path) == [("launch", 100), ("alloc", 300), ("launch", 100)]
 
 
+def test_a_free_and_an_allocation_are_charged_the_lead_that_they_cost_the_next_step(tmp_path):
+    trace = Trace()
+    end = trace.step(1000, DECODE, each=200)
+    trace.call("cudaFree", end - 300, 400)
+    trace.call("cudaMalloc", end + 100, 100)
+    trace.step(end + 450, DECODE)
+    assert {cause for cause, length in causes(trace, tmp_path) if length >= 50} == {"alloc"}
+
+
 def test_a_sync_is_charged_no_more_than_the_host_waited(tmp_path):
     trace = Trace()
     trace.kernel(GEMM, 1000, 300)

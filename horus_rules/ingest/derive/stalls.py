@@ -43,7 +43,11 @@ def split_by_stalls(gaps: Table, work: Table, step_count: int, host: HostView) -
     limit = idle.until(follow(step_end, delayed, work.end.max()))
     limit = np.where(is_sync, limit, np.maximum(limit, idle.until(stalls.end)))
     opens = idle.until(stalls.start)
-    closes = np.minimum(np.minimum(opens + stalls.end - stalls.start, limit), np.append(opens[1:], LATEST))
+    closes = np.minimum(opens + stalls.end - stalls.start, limit)
+    # A stall that the next of its kind cuts short, as an allocation does a free, hands on the rest.
+    hands_on = (stalls.cause[1:] == stalls.cause[:-1]) & ~is_sync[1:]
+    closes[1:] += hands_on * np.maximum(closes[:-1] - opens[1:], 0)
+    closes = np.minimum(np.minimum(closes, limit), np.append(opens[1:], LATEST))
 
     drained = follow(late, np.searchsorted(idle.end, stalls.end[is_sync], side="right"))
     gaps.blocker[drained[drained != MISSING]] = stalls.call[is_sync][drained != MISSING]
