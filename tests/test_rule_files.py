@@ -29,6 +29,7 @@ def test_the_three_answers(check):
         remedy r { vllm set max_num_seqs = count(norms) * 8  sglang set A_B = true  vllm set gone = None }""",
     )
     text += rule("clears", 'when false  bound 1us * d.rank  say "x"  else "Rank {d.rank} is nearest."')
+    text += rule("warns", 'when false  bound 1%  say "x"  warn "Mind rank {d.rank}." if d.rank == 1')
     text += rule("asks", 'when count(d.steps) == 0  bound 5%  say "x"')
     text += rule("unbounded", 'when true  bound None  basis estimated  say "x"')
     text += """metric norm_time {
@@ -51,7 +52,11 @@ def test_the_three_answers(check):
         "definition": "Time in norms.",
         "basis": "measured",
     }
-    assert len(report.findings + report.cleared + report.needs) == len(load_program([]).rules) + 4
+    assert (
+        len(report.findings + report.superseded + report.cleared + report.needs)
+        == len(load_program([]).rules) + 5
+    )
+    assert [each for each in report.warnings if "Mind" in each] == ["Mind rank 1."]
 
 
 def test_needs_on_one_device_outranks_cleared_but_not_a_finding(check):

@@ -14,8 +14,8 @@ from horus_rules.authoring.explain import (
     describe_node,
 )
 from horus_rules.diagnose.pipeline import load_program
+from horus_rules.graph.figures import FIGURES
 from horus_rules.graph.schema import NODES
-from horus_rules.ingest.records.figures import FIGURES
 from horus_rules.lang.functions import TOPICS
 from horus_rules.lang.program import Program
 from horus_rules.resources import LIBRARY, RULES

@@ -13,7 +13,7 @@ from horus_rules.lang.scope import Definition
 from horus_rules.lang.source import Problem, RuleError, Source, Syntax
 
 # The clauses whose strings hold {expressions}.
-_MESSAGES = ("say", "otherwise", "advice", "risk", "cost", "rollback", "missing", "how")
+_MESSAGES = ("say", "otherwise", "warn", "advice", "risk", "cost", "rollback", "missing", "how")
 
 
 def unused_names(module: Module, program: Program) -> Iterator[Problem]:

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from horus_rules.diagnose import report
+from horus_rules.graph.figures import FIGURES
 from horus_rules.graph.model import Graph
 from horus_rules.graph.rows import rows as rows
 from horus_rules.graph.schema import NODES
 from horus_rules.graph.table import MISSING
-from horus_rules.ingest.records.figures import FIGURES
 
 _TOP_TOTALS = 5
 

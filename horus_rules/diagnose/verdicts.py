@@ -43,6 +43,8 @@ def answer(rule: Rule, analysis: Analysis) -> Verdict:
     every = outcomes(rule, analysis)
     excluded = [_failed_guard(list(rule.guards), outcome.subject) for outcome in every]
     judged = [outcome for outcome, guard in zip(every, excluded, strict=True) if not guard]
+    seen = (outcome for outcome in judged if not outcome.lacking)
+    analysis.warnings += filter(None, (_say(rule.warn, outcome.subject) for outcome in seen))
     if fired := [outcome for outcome in judged if outcome.fires and not outcome.lacking]:
         return _finding(rule, fired, analysis)
     if unmet := set().union(*(outcome.lacking for outcome in judged)):

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from horus_rules.graph.architecture import Architecture
+from horus_rules.graph.figures import Unit
 
 Owner = Literal["weights", "kv_cache", "graphs", "activations", "other_processes", "unused", "unattributed"]
-Unit = Literal["count", "number", "share", "ns", "bytes", "1/s", "bytes/s", "W", "Hz"]
 
 
 @dataclass(frozen=True)

@@ -141,6 +141,7 @@ class Rule:
     confidence: Scalar | None
     say: tuple[Sentence, ...]
     otherwise: tuple[Sentence, ...]
+    warn: tuple[Sentence, ...]
     evidence: tuple[Collection, ...]
     remedies: tuple[Remedy, ...]
     syntax: Syntax

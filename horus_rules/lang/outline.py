@@ -12,7 +12,7 @@ KEYWORDS = {
         "metric": "value definition needs",
         "evidence": "lacking missing how",
         "rule": "area title detects because caveat reference needs applies supersedes param for let when "
-        "bound basis confidence say else evidence remedy",
+        "bound basis confidence say else warn evidence remedy",
         "remedy": "when vllm sglang kernel advice watch risk cost rollback answers",
         "test": "given window set expect",
     }.items()

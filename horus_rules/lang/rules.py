@@ -79,6 +79,7 @@ def check_rule(block: Block, declared: Declared, overrides: Overrides) -> Rule:
             confidence=lambda: block.expression("confidence", _confidence),
             say=lambda: block.sentences("say"),
             otherwise=lambda: block.sentences("otherwise"),
+            warn=lambda: block.sentences("warn"),
             evidence=lambda: every(lambda c: check(subtrees(c)[0], block.scope, events), block.all("show")),
             remedies=lambda: every(
                 lambda clause: check_remedy(Block(clause, block.scope), declared.metrics), block.all("remedy")

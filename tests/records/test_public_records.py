@@ -7,8 +7,8 @@ import pytest
 from pytest import approx
 
 from horus_rules.errors import InputError
+from horus_rules.graph.figures import FIGURES
 from horus_rules.ingest.facts import Facts
-from horus_rules.ingest.records.figures import FIGURES
 from horus_rules.ingest.records.formats import FORMATS, format_of
 from horus_rules.ingest.records.text import read_head, read_text
 from tests.records.reading import CORPUS, figures, memory, needs_corpus, read

@@ -3,7 +3,7 @@ if exists("b:current_syntax")
   finish
 endif
 
-let s:opening = 'from|def|param|metric|evidence|rule|test|advice|answers|applies|area|basis|because|bound|caveat|confidence|cost|definition|detects|expect|given|how|kernel|lacking|let|missing|needs|reference|remedy|risk|rollback|say|set|sglang|supersedes|title|value|vllm|watch|when|window'
+let s:opening = 'from|def|param|metric|evidence|rule|test|advice|answers|applies|area|basis|because|bound|caveat|confidence|cost|definition|detects|expect|given|how|kernel|lacking|let|missing|needs|reference|remedy|risk|rollback|say|set|sglang|supersedes|title|value|vllm|warn|watch|when|window'
 let s:inner = 'as|baseline|bound|cleared|confidence|file|finding|hides|import|needs|no|patch|ranks|remedy|repeat|replace|says|search|set|that|to|unset|with|within'
 let s:as_a_keyword = '>(\s*$|\s+([-+*/<>= ]|(and|or|in|is|for|else|by)>)@!)@='
 execute 'syntax match horusKeyword /\v(^\s*|\{\s*)@40<=<(' . s:opening . ')' . s:as_a_keyword . '/'

@@ -1,5 +1,6 @@
 """The nodes that come from a server's logs, metrics, recorder and source."""
 
+from horus_rules.graph.figures import FIGURES
 from horus_rules.graph.members import INTERVAL, Field, Many, Node, One, Unit, in_focus, owned
 from horus_rules.graph.vocabulary import ENGINES, KvAction, Owner, Phase, words
 
@@ -225,7 +226,7 @@ FIGURE = Node(
     "Figure",
     "figures",
     "One [named number](rules.md#figures). Where files disagree, counters are preferred to a log.",
-    Field("name", "text", "Its name."),
+    Field("name", "text", "Its name.", known=tuple(FIGURES)),
     Field("label", "text", "Which one, where a name has several."),
     Field("value", "number", "Its value, in its unit."),
     Field("unit", "text", "Its unit."),
