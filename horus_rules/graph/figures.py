@@ -13,7 +13,7 @@ class FigureKind:
     label: str = ""  # what its label names, where the figure has several values
 
 
-_LATENCIES = {
+LATENCIES = {
     "ttft": "time to the first token",
     "itl": "time between tokens",
     "queue_time": "wait in the queue",
@@ -63,7 +63,7 @@ FIGURES = {
     "evicted_tokens": FigureKind("count", "Tokens that SGLang evicted from its prefix cache."),
     **{
         f"{statistic}_{name}": FigureKind("ns", f"The {statistic} {meaning}, by the server's {how}.")
-        for name, meaning in _LATENCIES.items()
+        for name, meaning in LATENCIES.items()
         for statistic, how in (("mean", "counters"), ("median", "histogram"), ("p99", "histogram"))
     },
     "eager_decode_share": FigureKind("share", "SGLang's decode passes that ran with no graph."),

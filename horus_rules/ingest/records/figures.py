@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from horus_rules.graph.figures import FIGURES
+from horus_rules.graph.figures import FIGURES, LATENCIES
 from horus_rules.ingest.facts import Figure
 from horus_rules.ingest.records.histograms import labelled, mean, percentile
 from horus_rules.units import SECOND
@@ -47,7 +47,7 @@ def from_counters(counts: Mapping[str, float]) -> list[Figure]:
         *stated(**{name: count for name, count in counts.items() if name in FIGURES}),
         *stated(prefix_hit_rate=hit_rate(counts), acceptance_length=ratio(gained or None, drafts)),
         *acceptance(drafts, [count for _, count in positions]),
-        *(figure for name in _LATENCIES for figure in _latencies(counts, name)),
+        *(figure for name in LATENCIES for figure in _latencies(counts, name)),
         *_of_sglang(counts),
     ]
 
