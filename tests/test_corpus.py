@@ -64,6 +64,7 @@ def test_four_ranks_name_the_late_one(corpus):
     assert report.devices[0].collectives.transfer_ns == approx(42 * MS, rel=0.02)
     assert report.devices[0].focus.busy_ns / report.devices[0].focus.window_ns == approx(0.68, abs=0.01)
     skew = findings(report)["rank_skew"]
+    assert report.findings[0] == skew and "hot_experts" not in findings(report)
     assert skew.ranks == [1]
     assert "59% of all waiting" in skew.message and "prefill" in skew.message
     assert findings(report)["scheduler_gaps"].confidence == "low"
@@ -98,7 +99,7 @@ def test_merged_ranks_keep_their_own_correlation_ids(corpus):
     report = serving_report(path)
     assert [device.rank for device in report.devices] == list(range(8))
     assert report.devices[1].trace.busy_ns / report.devices[1].trace.window_ns == approx(0.36, abs=0.005)
-    assert findings(report)["rank_skew"].ranks == [1]
+    assert (report.findings[0].rule, report.findings[0].ranks) == ("rank_skew", [1])
     assert asking(path)("all(k.launch.host == k.device.host for k in kernels)")
 
 
