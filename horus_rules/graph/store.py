@@ -1,8 +1,8 @@
-"""The graph as SQL tables. DuckDB scans the columns where they lie, through Arrow."""
+"""The graph as SQL tables. DuckDB scans large ones where they lie, through Arrow."""
 
 import threading
 import time
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -29,38 +29,45 @@ _SEALED: dict[str, Any] = {
     "temp_directory": "",
     "enable_external_access": False,
 }
+_FEW_ROWS = 50_000
 _FOCUS_COLUMNS = ("in_focus", "focus_start", "focus_end", "lane", "owner")
 
 
 class Store:
+    """Rules make hundreds of small statements, so what each costs to start matters as much as the rows."""
+
     def __init__(self, graph: Graph, baseline: Graph | None = None, memory: int | None = None) -> None:
-        self._connection = duckdb.connect(config=_SEALED | ({"memory_limit": f"{memory}B"} if memory else {}))
-        self._connection.execute("SET enable_progress_bar = false")
         self._graph, self._baseline = graph, baseline
         self.has_baseline = baseline is not None
-        self._registered: set[str] = set()
-        self._materialised: set[str] = set()
+        rows = max(len(table) for each in (graph, baseline or graph) for table in each.tables.values())
+        limits = {"memory_limit": f"{memory}B"} if memory else {}
+        self._connection = duckdb.connect(
+            config=_SEALED | limits | ({"threads": 1} if rows < _FEW_ROWS else {})
+        )
+        self._connection.execute("SET enable_progress_bar = false; BEGIN")  # a commit each would cost a tenth
+        self._prepared: set[str] = set()
         self._limit: tuple[int, float] | None = None  # its length, and when it ends
         self._worker = ThreadPoolExecutor(1)
 
+    @property
+    def holds_results(self) -> bool:
+        return bool(self._prepared)
+
     def prepare(self, tables: Iterable[str], relations: Mapping[str, str]) -> None:
         """Keeps each query's result as a table. Equal names stand for equal queries, which run once."""
-        for name in set(tables) - self._registered:
+        for name in set(tables) - self._prepared:
             graph = self._baseline if self._baseline and name.startswith(BASELINE_PREFIX) else self._graph
-            self._connection.register(name, _to_arrow(graph, name.removeprefix(BASELINE_PREFIX)))
-            self._registered.add(name)
+            columns = _to_arrow(graph, name.removeprefix(BASELINE_PREFIX))
+            if len(columns) < _FEW_ROWS:  # a table of DuckDB's own is quicker to plan with
+                self._connection.register("arriving", columns)
+                self.rows(f"CREATE TEMP TABLE {name} AS FROM arriving")
+            else:
+                self._connection.register(name, columns)
+            self._prepared.add(name)
         for name, select in relations.items():
-            if name not in self._materialised:
-                self.rows(f"CREATE OR REPLACE TEMP TABLE {name} AS {select}")
-                self._materialised.add(name)
-
-    def forget(self, keeping: Container[str]) -> bool:
-        """Frees the kept results, and says whether there were any."""
-        dropped = {name for name in self._materialised if name not in keeping}
-        for name in dropped:
-            self._connection.execute(f"DROP TABLE {name}")
-        self._materialised -= dropped
-        return bool(dropped)
+            if name not in self._prepared:
+                self.rows(f"CREATE TEMP TABLE {name} AS {select}")
+                self._prepared.add(name)
 
     def rows(self, select: str) -> list[tuple[Any, ...]]:
         return self._run(lambda: self._connection.execute(select).fetchall())
@@ -85,10 +92,13 @@ class Store:
             if self._limit and not wait([running], left).done:
                 raise TimeoutError(self._limit[0])
             return running.result()
-        finally:
+        except BaseException:
             while not running.done():
                 self._connection.interrupt()
                 wait([running], 0.05)
+            self._connection.execute("ROLLBACK; BEGIN")  # which frees all that was kept
+            self._prepared.clear()
+            raise
 
 
 def _to_arrow(graph: Graph, name: str) -> pa.Table:

@@ -92,11 +92,12 @@ class Evaluator:
         return plan, f"{sql} ORDER BY {order}" if order else sql
 
     def _run(self, plan: Plan, sql: str, fetch: Callable[[str], T]) -> T:
+        crowded = self.store.holds_results
         try:
             self.store.prepare(plan.tables, plan.relations)
             return fetch(sql)
         except duckdb.OutOfMemoryException:
-            if self.store.forget(keeping=plan.relations):  # other rules' results were in the way
+            if crowded:  # other rules' results may have been in the way, and are gone now
                 return self._run(plan, sql, fetch)
             cause = "it passed the memory limit; narrow its comprehensions or raise `memory-limit`"
         except TimeoutError as error:
