@@ -11,7 +11,7 @@ demo: $(READY)
 	@$(BIN)/horus-rules check build/demo/synthetic.sqlite
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # Installs Nsight Systems, vLLM and SGLang under ~/.cache/horus-engines on first use.
 test-engine: $(READY)

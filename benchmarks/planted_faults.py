@@ -8,7 +8,9 @@ import argparse
 import os
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -190,13 +192,15 @@ def main() -> None:
     faults = [None if name == HEALTHY else Fault(name) for name in args.fault or Fault]
     plan = [(seed, faults[seed % len(faults)]) for seed in seeds]
     plan += [] if args.fault else [(seed, None) for seed in seeds[: len(seeds) // 5]]
-    trials = []
-    for seed, fault in plan:
-        with tempfile.TemporaryDirectory() as scratch:
-            os.environ["XDG_CACHE_HOME"] = f"{scratch}/cache"  # or these runs would push out the user's own
-            folder = (args.keep or Path(scratch)) / f"{fault or HEALTHY}-{seed}"
-            trials.append(try_one(seed, fault, folder))
-    print(summary(trials))
+    with ProcessPoolExecutor() as pool:
+        print(summary(list(pool.map(partial(_in_scratch, keep=args.keep), plan))))
+
+
+def _in_scratch(planned: tuple[int, Fault | None], keep: Path | None) -> Trial:
+    seed, fault = planned
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["XDG_CACHE_HOME"] = f"{scratch}/cache"  # or these runs would push out the user's own
+        return try_one(seed, fault, (keep or Path(scratch)) / f"{fault or HEALTHY}-{seed}")
 
 
 if __name__ == "__main__":

@@ -139,17 +139,16 @@ def _timed(work: Work, graph: Graph) -> Timing:
 
 def _whole_rule(rule: Rule, analysis: Analysis) -> str:
     """Its messages, evidence and remedies too, whether or not it fires."""
-    with analysis.in_time():
-        verdict = answer(rule, analysis)
-        for subject in [outcome.subject for outcome in outcomes(rule, analysis)][:1]:
-            for sentence in (*rule.say, *rule.otherwise):
-                subject.holds(sentence.guard)
-                subject.text(sentence.message)
-            for events in rule.evidence:
-                summarise(events, subject)
-            for remedy in rule.remedies:
-                subject.holds(remedy.when)
-                fill_in(replace(remedy, when=None), subject)
+    verdict = answer(rule, analysis)
+    for subject in [outcome.subject for outcome in outcomes(rule, analysis)][:1]:
+        for sentence in (*rule.say, *rule.otherwise):
+            subject.holds(sentence.guard)
+            subject.text(sentence.message)
+        for events in rule.evidence:
+            summarise(events, subject)
+        for remedy in rule.remedies:
+            subject.holds(remedy.when)
+            fill_in(replace(remedy, when=None), subject)
     if isinstance(verdict, Need):
         return f"needs {verdict.kind}"
     return "finding" if isinstance(verdict, Finding) else "cleared" if verdict.applies else "does not apply"

@@ -7,7 +7,7 @@ import pytest
 import horus_rules
 from fixtures.synthetic import Fault, Scenario, simulate, write_kineto, write_nsight, write_recording
 from tests.conftest import ROOT
-from tests.traces import DECODE, Trace, asking, findings
+from tests.traces import DECODE, NO_RULES, Trace, asking, findings
 
 ENGINE = {
     "__init__.py": "",
@@ -65,7 +65,10 @@ def test_a_recording_of_another_run_is_not_joined(tmp_path):
     write_recording(simulate(Scenario(decode_steps=8, layers=2)), tmp_path)
     trace.write(tmp_path / "t.json")
     assert asking(tmp_path)("count(s.batch for s in steps)") == 0
-    assert any("could not be matched" in warning for warning in horus_rules.check(tmp_path).warnings)
+    assert any(
+        "could not be matched" in warning
+        for warning in horus_rules.check(tmp_path, settings=NO_RULES).warnings
+    )
 
 
 def test_the_source_gives_defaults_rewrites_and_launch_sites(tmp_path):

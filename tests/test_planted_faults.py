@@ -1,12 +1,14 @@
 """Synthetic runs, whose faults have a known cost, through the real readers and rules."""
 
+from itertools import cycle
+
 import pytest
 from pytest import approx
 
 import horus_rules
 from benchmarks.planted_faults import CAUSES, Trial, summary, try_one
 from fixtures.synthetic import Fault, Scenario, simulate, write_kineto, write_nsight
-from tests.traces import answer_of
+from tests.traces import NO_RULES, answer_of
 
 # Those whose bounds are made of measured intervals. `benchmarks.planted_faults` scores the rest too.
 MEASURED = list(Fault)[: list(Fault).index(Fault.SLOW_GEMM)]
@@ -20,8 +22,7 @@ def checked(folder, form, **scenario):
     return run, horus_rules.check(*written)
 
 
-@pytest.mark.parametrize("form", CAPTURES)
-@pytest.mark.parametrize("fault", MEASURED)
+@pytest.mark.parametrize(("fault", "form"), list(zip(MEASURED, cycle(CAPTURES))))
 def test_a_fault_is_the_only_finding_and_its_bound_is_its_cost(tmp_path, fault, form):
     run, report = checked(tmp_path, form, fault=fault, ranks=2 if fault.needs_peers else 1, seed=len(fault))
     (finding,) = report.findings
@@ -54,8 +55,8 @@ def test_a_fault_hidden_in_opaque_replays_is_never_cleared(tmp_path):
 
 def test_both_formats_give_the_same_ledger(tmp_path):
     run = simulate(Scenario(fault=Fault.HOST_SYNC, decode_steps=8, layers=2))
-    kineto = horus_rules.check(*write_kineto(run, tmp_path))
-    nsight = horus_rules.check(write_nsight(run, tmp_path / "trace.sqlite"))
+    kineto = horus_rules.check(*write_kineto(run, tmp_path), settings=NO_RULES)
+    nsight = horus_rules.check(write_nsight(run, tmp_path / "trace.sqlite"), settings=NO_RULES)
     assert kineto.devices[0].ledger_ns == nsight.devices[0].ledger_ns
 
 

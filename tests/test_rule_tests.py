@@ -161,7 +161,7 @@ def test_every_field_of_every_node_can_be_given(word):
         "bool": ("true", True),
     }
     given = {
-        f.name: by_unit.get(f.unit) or (f'"{(text := (f.choices or ["1.2"])[-1])}"', text)
+        f.name: by_unit.get(f.unit) or (f'"{(text := (f.choices or f.known or ["1.2"])[-1])}"', text)
         for f in node.fields
         if f.name != "end"
     }

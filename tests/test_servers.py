@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 import horus_rules
-from tests.traces import answer_of, asking, findings, graph_of
+from tests.traces import NO_RULES, answer_of, asking, findings, graph_of
 
 SECRET = "hf_" + "x" * 34
 
@@ -127,7 +127,7 @@ def generated(report):
 
 def test_two_dumps_give_their_difference(tmp_path):
     paths = [written(tmp_path, name, dump(count)) for name, count in (("after", 900), ("before", 200))]
-    assert horus_rules.check(*paths).metrics["generated_tokens"].value == 700
+    assert horus_rules.check(*paths, settings=NO_RULES).metrics["generated_tokens"].value == 700
 
 
 def test_dumps_are_paired_within_their_server(tmp_path):
@@ -136,7 +136,7 @@ def test_dumps_are_paired_within_their_server(tmp_path):
         written(tmp_path / name, "log", log(running, 0, 1.0))
         for count in counts:
             written(tmp_path / name, f"{count}.txt", dump(count))
-    assert generated(horus_rules.check(tmp_path)) == {"a/log": 20, "b/log": 400}
+    assert generated(horus_rules.check(tmp_path, settings=NO_RULES)) == {"a/log": 20, "b/log": 400}
 
 
 def test_a_file_beside_several_logs_is_no_server(tmp_path):
@@ -145,7 +145,7 @@ def test_a_file_beside_several_logs_is_no_server(tmp_path):
     written(tmp_path, "config.json", '{"model_type": "llama", "num_hidden_layers": 2, "hidden_size": 8}')
     written(tmp_path, "metrics.txt", dump(5))
     written(tmp_path, "report.json", "")
-    report = horus_rules.check(tmp_path)
+    report = horus_rules.check(tmp_path, settings=NO_RULES)
     assert [server.name for server in report.servers] == ["a.log", "b.log"]
     assert [figure.server for figure in report.figures if figure.name == "layers"] == ["a.log", "b.log"]
     assert not generated(report) and any("any of the servers" in warning for warning in report.warnings)
@@ -155,16 +155,16 @@ def test_a_copy_of_a_log_and_another_engines_metrics_are_skipped(tmp_path):
     written(tmp_path, "a.log", log(1, 0, 1.0))
     written(tmp_path, "copy.log", log(1, 0, 1.0))
     written(tmp_path, "metrics.txt", dump(5, "sglang"))
-    report = horus_rules.check(tmp_path)
+    report = horus_rules.check(tmp_path, settings=NO_RULES)
     assert (report.run.gpus, generated(report), len(report.warnings)) == (1, {}, 2)
 
 
 def test_loose_files_join_a_capture_and_leave_its_figures_alone(tmp_path):
     capture = shutil.copytree(Path(__file__).parents[1] / "fixtures/captures/vllm", tmp_path / "run")
-    alone = horus_rules.check(capture)
+    alone = horus_rules.check(capture, settings=NO_RULES)
     log_beside = (capture / "server-0/server.log").rename(tmp_path / "server.log")
     written(capture, "after.txt", dump(5))
-    report = horus_rules.check(capture, log_beside)
+    report = horus_rules.check(capture, log_beside, settings=NO_RULES)
     assert report.servers == alone.servers
     assert generated(report) == generated(alone) != {}
 
@@ -180,7 +180,7 @@ def test_a_window_ends_where_each_log_does(tmp_path):
 def test_a_file_that_no_rule_can_judge_cannot_pass_a_gate(cli, tmp_path):
     config = '{"model_type": "llama", "num_hidden_layers": 2, "hidden_size": 8}'
     path = written(tmp_path, "config.json", config)
-    assert horus_rules.check(path).metrics["layers"].value == 2
+    assert horus_rules.check(path, settings=NO_RULES).metrics["layers"].value == 2
     assert cli("check", path, "--fail-above", "5%").exit_code == 2
 
 

@@ -11,6 +11,7 @@ from horus_rules.graph.focus import with_window
 from horus_rules.graph.window import Window
 from horus_rules.ingest.inputs import Inputs, list_inputs
 from horus_rules.ingest.load import load
+from horus_rules.settings import Settings
 
 GEMM, NORM, QUANT = "nvjet_tst_64x8", "rms_norm_kernel", "per_token_group_quant_kernel"
 ATTENTION, KV_WRITE, PICK = "kernel_unified_attention_2d", "reshape_and_cache_kernel", "_gumbel_sample_kernel"
@@ -84,3 +85,6 @@ def findings(report):
 def answer_of(report, rule):
     (kind,) = (k for k in ("findings", "cleared", "needs") if any(a.rule == rule for a in getattr(report, k)))
     return kind
+
+
+NO_RULES = Settings(ignore=["*"])  # for tests of what is read, which need not wait for the rules

@@ -1,9 +1,8 @@
 """A program and a graph together: what evidence the input lacks, and the value of any expression."""
 
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -12,7 +11,7 @@ from horus_rules.graph.model import Graph
 from horus_rules.graph.store import Store
 from horus_rules.lang import ir
 from horus_rules.lang.blocks import WHOLE_RUN
-from horus_rules.lang.declarations import Message
+from horus_rules.lang.declarations import ALWAYS_NEEDED, Message
 from horus_rules.lang.evaluate import Evaluator, only
 from horus_rules.lang.ir import Branch, Collection, Record, Value
 from horus_rules.lang.operators import element_type, scalar
@@ -21,6 +20,8 @@ from horus_rules.lang.reads import BASELINE, evidence_read, fields_read, tables_
 from horus_rules.lang.types import Type, unit_of
 from horus_rules.settings import Settings
 from horus_rules.units import format_value
+
+T = TypeVar("T")
 
 _LISTED_IN_A_MESSAGE = 8
 
@@ -35,8 +36,13 @@ class Analysis:
         self.warnings: list[str] = []
         self._tested: dict[str, list[tuple[Type, dict[int, bool]]]] = {}
 
-    def in_time(self) -> AbstractContextManager[None]:
-        return self.evaluator.store.time_limit(self.settings.time_limit)
+    @property
+    def shows_serving(self) -> bool:
+        holds_any = any(len(self.graph[table]) for table in ("devices", "steps", "servers", "benchmarks"))
+        return holds_any and not self.lacking_wholly([ALWAYS_NEEDED])
+
+    def in_time(self, work: Callable[..., T], *arguments: object) -> T:
+        return self.evaluator.store.in_time(lambda: work(*arguments), self.settings.time_limit)
 
     def lacking(self, kinds: Iterable[str], subject: Type, row_id: int) -> set[str]:
         """Those that one device, host or server lacks itself, or that all of another kind do."""

@@ -1,6 +1,7 @@
 """Builds the report."""
 
 from collections.abc import Callable
+from typing import Any
 
 from horus_rules.diagnose import report, server_totals, totals
 from horus_rules.diagnose.analysis import Analysis, Subject, unit
@@ -10,7 +11,7 @@ from horus_rules.diagnose.experiment import next_experiment
 from horus_rules.diagnose.ranking import sort_out
 from horus_rules.diagnose.selection import selected
 from horus_rules.diagnose.verdicts import Verdict, answer
-from horus_rules.lang.declarations import ALWAYS_NEEDED, Rule
+from horus_rules.lang.declarations import ALWAYS_NEEDED, Metric, Rule
 from horus_rules.lang.evaluate import EvaluationError
 
 
@@ -67,8 +68,7 @@ def diagnose(analysis: Analysis, advance: Callable[[float], None]) -> report.Rep
 def attempt(rule: Rule, analysis: Analysis) -> Verdict | report.Failure:
     """One rule's trouble leaves the others their answers."""
     try:
-        with analysis.in_time():
-            return answer(rule, analysis)
+        return analysis.in_time(answer, rule, analysis)
     except EvaluationError as error:
         return report.Failure(rule=rule.name, area=rule.area, cause=str(error))
 
@@ -78,10 +78,7 @@ def _metrics(analysis: Analysis, warnings: list[str]) -> dict[str, report.Metric
     metrics = {}
     for name, metric in analysis.program.metrics.items():
         try:
-            with analysis.in_time():
-                if analysis.lacking_anywhere(metric.needs | {ALWAYS_NEEDED}):
-                    continue
-                (value,) = Subject(analysis, trusting=True).values(metric.value)
+            value = analysis.in_time(_value, metric, analysis)
         except EvaluationError as error:
             warnings.append(f"The metric `{name}` has no value: {error}.")
             continue
@@ -91,3 +88,9 @@ def _metrics(analysis: Analysis, warnings: list[str]) -> dict[str, report.Metric
                 value=value, unit=unit(metric.value), definition=metric.definition, basis=basis
             )
     return metrics
+
+
+def _value(metric: Metric, analysis: Analysis) -> Any:
+    if analysis.lacking_anywhere(metric.needs | {ALWAYS_NEEDED}):
+        return None
+    return Subject(analysis, trusting=True).values(metric.value)[0]

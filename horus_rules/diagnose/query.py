@@ -30,9 +30,9 @@ class Result:
 def run_query(value: Value, analysis: Analysis) -> Result:
     values = as_collection(value)
     try:
-        with analysis.in_time():
-            table, unmet = analysis.evaluator.table(values), analysis.lacking_anywhere(evidence_read(value))
-            lacks = [analysis.most_basic(unmet)[1]] if unmet else []
+        table = analysis.in_time(analysis.evaluator.table, values)
+        unmet = analysis.in_time(analysis.lacking_anywhere, evidence_read(value))
+        lacks = [analysis.most_basic(unmet)[1]] if unmet else []
     except EvaluationError as error:
         raise HorusError(f"The query has no answer: {error}.") from None
     units = {name: unit(column) for name, column in columns_of(values.branches[0].element).items()}

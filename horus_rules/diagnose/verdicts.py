@@ -34,7 +34,9 @@ class Outcome:
 
 def answer(rule: Rule, analysis: Analysis) -> Verdict:
     run = Subject(analysis)
-    if failed := _failed_guard([guard for guard in rule.guards if not free_variables(guard.test)], run):
+    # An input with no serving in it clears nothing, not even as beside the point.
+    of_run = [guard for guard in rule.guards if not free_variables(guard.test)] * analysis.shows_serving
+    if failed := _failed_guard(of_run, run):
         return _not_applying(rule, failed)
     is_of_run = rule.subject.element is ir.RUN
     if unmet := analysis.lacking_anywhere(rule.needs) if is_of_run else analysis.lacking_wholly(rule.needs):

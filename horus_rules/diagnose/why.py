@@ -35,24 +35,8 @@ def explain_answer(rule: Rule, analysis: Analysis) -> report.Why:
     verdict = attempt(rule, analysis)
     if isinstance(verdict, report.Failure):
         raise HorusError(f"The rule `{rule.name}` has no answer: {verdict.cause}.")
-    # Those that its `for ... if` leaves out are shown too, since that may be the reason.
-    everyone = ir.Branch(rule.subject.element, rule.subject.generators)
     try:
-        with analysis.in_time():
-            judged = {outcome.subject.row_id: outcome for outcome in outcomes(rule, analysis)}
-            rows = [row for (row,) in analysis.evaluator.rows(everyone, [scalar(everyone.element)])]
-        subjects = []
-        for row in [*judged, *(row for row in rows if row not in judged)]:
-            subject = Subject(analysis, everyone, row)
-            with analysis.in_time():
-                lacking, workings = sorted(subject.lacking(rule.needs)), list(_workings(rule, subject))
-                applies = all(subject.holds(guard.test) for guard in rule.guards)
-            fires = row in judged and judged[row].fires and applies and not lacking
-            subjects.append(
-                report.SubjectWorking(
-                    subject=name_of(subject), fires=fires, lacking=lacking, workings=workings
-                )
-            )
+        subjects = analysis.in_time(lambda: list(_subjects(rule, analysis)))
     except EvaluationError as error:
         raise HorusError(f"A value in `{rule.name}` cannot be shown: {error}.") from None
     is_need = isinstance(verdict, report.Need)
@@ -65,6 +49,23 @@ def explain_answer(rule: Rule, analysis: Analysis) -> report.Why:
         remarks=list(_remarks(rule, verdict, analysis)),
         subjects=sorted(subjects, key=lambda each: not each.fires),
     )
+
+
+def _subjects(rule: Rule, analysis: Analysis) -> Iterator[report.SubjectWorking]:
+    """Those that its `for ... if` leaves out too, since that may be the reason."""
+    everyone = ir.Branch(rule.subject.element, rule.subject.generators)
+    judged = {outcome.subject.row_id: outcome for outcome in outcomes(rule, analysis)}
+    rows = [row for (row,) in analysis.evaluator.rows(everyone, [scalar(everyone.element)])]
+    for row in [*judged, *(row for row in rows if row not in judged)]:
+        subject = Subject(analysis, everyone, row)
+        lacking = sorted(subject.lacking(rule.needs))
+        applies = all(subject.holds(guard.test) for guard in rule.guards)
+        yield report.SubjectWorking(
+            subject=name_of(subject),
+            fires=row in judged and judged[row].fires and applies and not lacking,
+            lacking=lacking,
+            workings=list(_workings(rule, subject)),
+        )
 
 
 def _remarks(rule: Rule, verdict: object, analysis: Analysis) -> Iterator[str]:

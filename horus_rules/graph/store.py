@@ -1,10 +1,9 @@
 """The graph as SQL tables. DuckDB scans large ones where they lie, through Arrow."""
 
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import duckdb
@@ -46,7 +45,8 @@ class Store:
         )
         self._connection.execute("SET enable_progress_bar = false; BEGIN")  # a commit each would cost a tenth
         self._prepared: set[str] = set()
-        self._limit: tuple[int, float] | None = None  # its length, and when it ends
+        self._failed = False
+        self._overrun: int | None = None  # the limit that has been passed
         self._worker = ThreadPoolExecutor(1)
 
     @property
@@ -58,11 +58,11 @@ class Store:
         for name in set(tables) - self._prepared:
             graph = self._baseline if self._baseline and name.startswith(BASELINE_PREFIX) else self._graph
             columns = _to_arrow(graph, name.removeprefix(BASELINE_PREFIX))
-            if len(columns) < _FEW_ROWS:  # a table of DuckDB's own is quicker to plan with
-                self._connection.register("arriving", columns)
+            is_small = len(columns) < _FEW_ROWS  # a table of DuckDB's own is quicker to plan with
+            with self._statement():
+                self._connection.register("arriving" if is_small else name, columns)
+            if is_small:
                 self.rows(f"CREATE TEMP TABLE {name} AS FROM arriving")
-            else:
-                self._connection.register(name, columns)
             self._prepared.add(name)
         for name, select in relations.items():
             if name not in self._prepared:
@@ -70,34 +70,45 @@ class Store:
                 self._prepared.add(name)
 
     def rows(self, select: str) -> list[tuple[Any, ...]]:
-        return self._run(lambda: self._connection.execute(select).fetchall())
+        with self._statement():
+            return self._connection.execute(select).fetchall()
 
     def table(self, select: str) -> pa.Table:
-        return self._run(lambda: self._connection.sql(select).to_arrow_table())
+        with self._statement():
+            return self._connection.sql(select).to_arrow_table()
 
-    @contextmanager
-    def time_limit(self, nanoseconds: int) -> Iterator[None]:
-        """Once it has passed, every statement raises `TimeoutError`."""
-        self._limit = nanoseconds, time.monotonic() + nanoseconds / SECOND
+    def in_time(self, work: Callable[[], T], nanoseconds: int) -> T:
+        """Works on another thread, since DuckDB stops for neither a clock nor Ctrl-C.
+
+        Once the time has passed, each statement raises `TimeoutError`.
+        """
+        running = self._worker.submit(work)
         try:
-            yield
+            wait([running], min(nanoseconds / SECOND, threading.TIMEOUT_MAX))
         finally:
-            self._limit = None
-
-    def _run(self, statement: Callable[[], T]) -> T:
-        """On another thread, since DuckDB stops for neither Ctrl-C nor a clock."""
-        running = self._worker.submit(statement)
-        try:
-            left = min(self._limit[1] - time.monotonic(), threading.TIMEOUT_MAX) if self._limit else None
-            if self._limit and not wait([running], left).done:
-                raise TimeoutError(self._limit[0])
-            return running.result()
-        except BaseException:
             while not running.done():
+                self._overrun = nanoseconds
                 self._connection.interrupt()
                 wait([running], 0.05)
-            self._connection.execute("ROLLBACK; BEGIN")  # which frees all that was kept
+            self._overrun = None
+        return running.result()
+
+    @contextmanager
+    def _statement(self) -> Iterator[None]:
+        if self._overrun:
+            raise TimeoutError(self._overrun)
+        try:
+            if self._failed:
+                with suppress(duckdb.TransactionException):
+                    self._connection.rollback()
+                self._connection.begin()
+                self._failed = False
+            yield
+        except (duckdb.Error, OSError):  # Arrow reports an interrupt as an OSError
+            self._failed = True  # and all that was kept goes with the transaction
             self._prepared.clear()
+            if self._overrun:
+                raise TimeoutError(self._overrun) from None
             raise
 
 

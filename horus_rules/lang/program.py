@@ -70,11 +70,28 @@ def compile_program(
     """
     by_path = {Path(source.name).resolve(): source for source in given}
     shipped = tuple(by_path.pop(path, source) for path, source in _built_in_sources().items())
-    base = _shipped(shipped, tuple((overrides or {}).items()))
+    base, changed = _shipped(shipped, ()), overrides or {}
+    if of_files := [
+        (p.name, changed[p.name]) for p in base.parameters if p.name in changed and "." not in p.name
+    ]:
+        base = _shipped(shipped, tuple(of_files))
     program = Program(*map(copy, vars(base).values()))
     program.declared = Declared(*map(copy, vars(base.declared).values()))
-    _extend(program, Loader(program.shared, packs or {}, overrides or {}, Errors()), (*by_path.values(),))
+    for name in {name.partition(".")[0] for name in changed if "." in name} & program.rules.keys():
+        try:
+            program.rules[name] = with_parameters(program.rules[name], program, changed)
+        except RuleError as error:
+            program.problems += error.problems
+    rechecked = {each.name: each for rule in program.rules.values() for each in rule.parameters}
+    program.parameters = [rechecked.get(each.name, each) for each in program.parameters]
+    _extend(program, Loader(program.shared, packs or {}, changed, Errors()), (*by_path.values(),))
     return program
+
+
+def with_parameters(rule: Rule, program: Program, overrides: Overrides) -> Rule:
+    """Checks one rule again, with other values for its own parameters."""
+    module = next(each for each in program.modules if each.scope.source == rule.scope.source)
+    return check_rule(Block(rule.syntax, module.scope), program.declared, overrides)
 
 
 @functools.cache

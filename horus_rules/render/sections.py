@@ -11,7 +11,7 @@ from horus_rules.units import format_value
 FINDINGS, TOP = "Findings", "Start here"
 REFERENCE = _CLEARED, _NEEDS, _METRICS = "Not a lever", "Missing evidence", "Metrics"
 
-_IN_DETAIL, _EXPLAINED, _NAMED, _LACKS = 3, 3, 12, 2
+_IN_DETAIL, _EXPLAINED, _NAMED, _LACKS = 3, 2, 12, 2
 _BOUNDS = "By bound, confidence and cost. A bound is the most a change can save; do not add them."
 
 

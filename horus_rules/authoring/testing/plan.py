@@ -16,8 +16,7 @@ from horus_rules.lang.blocks import Block
 from horus_rules.lang.declarations import Rule, Test
 from horus_rules.lang.parameters import check_parameter
 from horus_rules.lang.parser import subtrees, tokens, unquote
-from horus_rules.lang.program import Program
-from horus_rules.lang.rules import check_rule
+from horus_rules.lang.program import Program, with_parameters
 from horus_rules.lang.source import Errors, Place, RuleError, Source, Syntax, assembled, every
 
 
@@ -87,10 +86,7 @@ def read_overrides(test: Test, program: Program) -> dict[str, Source]:
 
 
 def with_own_parameters(rule: Rule, program: Program, overrides: dict[str, Source]) -> Program:
-    """Checks one rule afresh, which is far quicker than compiling them all."""
-    module = next(each for each in program.modules if each.scope.source == rule.place.source)
-    changed = check_rule(Block(rule.syntax, module.scope), program.declared, overrides)
-    return replace(program, rules=program.rules | {rule.name: changed})
+    return replace(program, rules=program.rules | {rule.name: with_parameters(rule, program, overrides)})
 
 
 def _rule(test: Test, program: Program) -> Rule:

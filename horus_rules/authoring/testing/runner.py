@@ -89,8 +89,7 @@ def _misses(plan: Plan, rule: Rule, analysis: Analysis) -> Iterator[Miss]:
     trial = None if isinstance(verdict, Failure) else Trial(rule, analysis, verdict)
     for expectation in plan.expectations:
         try:
-            with analysis.in_time():
-                found = expectation.judge(trial) if trial else described(verdict)
+            found = analysis.in_time(expectation.judge, trial) if trial else described(verdict)
         except EvaluationError as error:
             found = f"no value: {error}"
         if found is not None:
