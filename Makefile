@@ -22,6 +22,8 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/horus-rules rules lint
+	$(BIN)/horus-rules rules fmt --check rules
 
 docs: $(READY)
 	$(BIN)/python -m tools.write_reference

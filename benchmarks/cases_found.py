@@ -41,11 +41,11 @@ CAUSES = {
 }
 
 
-def top_three(slug: str, folder: Path) -> list[str]:
+def top_three(slug: str, folder: Path, settings: horus_rules.Settings | None = None) -> list[str]:
     CASES[slug].write(folder)
     if CASES[slug].compared:
-        return horus_rules.check(folder / "slow", baseline=folder / "fast").top
-    return horus_rules.check(folder).top
+        return horus_rules.check(folder / "slow", baseline=folder / "fast", settings=settings).top
+    return horus_rules.check(folder, settings=settings).top
 
 
 def main() -> None:

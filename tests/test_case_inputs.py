@@ -4,7 +4,9 @@ from collections import Counter
 
 import pytest
 
+from benchmarks.cases_found import CAUSES, top_three
 from fixtures.cases import CASES
+from horus_rules import Settings
 from tests.traces import asking, graph_of
 
 # Those with no trace, which are quick to write, and one with.
@@ -40,3 +42,9 @@ def test_the_evidence_arrives(tmp_path, slug):
     assert all(b"synthetic" in path.read_bytes().lower() for path in paths)
     assert [warning for warning in graph_of(*paths).notes.warnings if "synthetic" not in warning] == []
     assert asking(*paths)(EVIDENCE[slug]) is True
+
+
+@pytest.mark.parametrize("slug", [slug for slug in EVIDENCE if CAUSES[slug]])
+def test_its_rule_finds_the_cause(tmp_path, slug):
+    """`benchmarks.cases_found` runs every rule on every case."""
+    assert top_three(slug, tmp_path, Settings(select=[CAUSES[slug]])) == [CAUSES[slug]]

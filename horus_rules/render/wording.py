@@ -102,15 +102,16 @@ def evidence(group: Evidence) -> str:
     return f"{group.count:,} {what}, {format_duration(group.time_ns)} in all; {longest}{where}"
 
 
+def _change(change: Change) -> str:
+    if change.action == "set" and change.before:
+        return f"change `{change.before}` to `{change.spelling}`"
+    return f"{'add' if change.action == 'set' else 'remove'} `{change.spelling}`"
+
+
 def _changes(remedy: Remedy, report: Report) -> list[str]:
     parts = []
     for engine, name in ENGINE_NAMES.items():
-        changes = [
-            f"{'add' if change.action == 'set' else 'remove'} `{change.spelling}`"
-            for change in remedy.changes
-            if change.engine == engine
-        ]
-        if changes:
+        if changes := [_change(change) for change in remedy.changes if change.engine == engine]:
             text = ", ".join(changes)
             parts.append(f"{text[0].upper()}{text[1:]}." if report.run.engine else f"{name}: {text}.")
     return parts

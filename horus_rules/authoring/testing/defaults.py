@@ -11,7 +11,7 @@ from horus_rules.graph.architecture import Architecture
 from horus_rules.graph.hardware import Catalogue, Gpu
 from horus_rules.graph.vocabulary import HOST_PATTERNS, KERNEL_PATTERNS
 from horus_rules.ingest.derive.names import first_match, without_parameters
-from horus_rules.ingest.server.hardware import _row as hardware_row
+from horus_rules.ingest.server.hardware import hardware_row
 from horus_rules.lang.operators import Mistake
 
 Values = dict[str, Any]

@@ -35,7 +35,7 @@ def add_hardware(
         for gpu, whose in zip(traced, server_of, strict=True)
     )
     graph["servers"].hardware = kinds.add_all(of_servers).astype(np.int64)
-    graph.tables["hardware"] = table_of("hardware", map(_row, kinds.all()), texts)
+    graph.tables["hardware"] = table_of("hardware", map(hardware_row, kinds.all()), texts)
     graph.notes.hardware = msgspec.to_builtins(kinds.all())
     if fallback and (others := [gpu.name for gpu in kinds.all() if gpu != fallback]):
         graph.notes.warnings.append(
@@ -43,7 +43,7 @@ def add_hardware(
         )
 
 
-def _row(gpu: Gpu) -> Row:
+def hardware_row(gpu: Gpu) -> Row:
     plain = ("key", "name", "vendor", "architecture", "compute_capability", "link", "source")
     peaks = {name: getattr(gpu, f"{name}_tflops") for name in ("bf16", "fp8", "int8", "fp4")}
     return {
