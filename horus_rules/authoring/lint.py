@@ -71,7 +71,7 @@ def warnings_in(program: Program, source: Source) -> list[Problem]:
 
 
 def _unasked_figures(rule: Rule) -> Iterator[Problem]:
-    asks = rule.declared_needs or rule.guards
+    asks = rule.declared_needs or rule.guards or rule.subject.conditions
     if rule.when and not asks and tables_read(rule.when) & {"figures", "benchmarks"}:
         yield Problem(
             rule.place,

@@ -45,7 +45,7 @@ class Store:
         )
         self._connection.execute("SET enable_progress_bar = false; BEGIN")  # a commit each would cost a tenth
         self._prepared: set[str] = set()
-        self._failed = False
+        self._busy = self._failed = False
         self._overrun: int | None = None  # the limit that has been passed
         self._worker = ThreadPoolExecutor(1)
 
@@ -82,6 +82,9 @@ class Store:
 
         Once the time has passed, each statement raises `TimeoutError`.
         """
+        if self._busy:  # called from work that is already under its limit
+            return work()
+        self._busy = True
         running = self._worker.submit(work)
         try:
             wait([running], min(nanoseconds / SECOND, threading.TIMEOUT_MAX))
@@ -90,7 +93,7 @@ class Store:
                 self._overrun = nanoseconds
                 self._connection.interrupt()
                 wait([running], 0.05)
-            self._overrun = None
+            self._busy, self._overrun = False, None
         return running.result()
 
     @contextmanager
