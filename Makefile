@@ -15,7 +15,7 @@ test: $(READY)
 
 # Installs Nsight Systems, vLLM and SGLang under ~/.cache/horus-engines on first use.
 test-engine: $(READY)
-	$(BIN)/pytest -m engine
+	$(BIN)/pytest -m engine --numprocesses 2 --dist loadgroup
 
 lint: $(READY)
 	$(BIN)/ruff check .

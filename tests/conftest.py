@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -34,3 +35,12 @@ def corpus():
 @pytest.fixture
 def cli():
     return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Each real engine's tests stay on one worker, which installs it once and shares its captures."""
+    for item in items:
+        if item.get_closest_marker("engine"):
+            engine = re.search(r"\[(vllm|sglang)", item.name)
+            item.add_marker(pytest.mark.xdist_group(engine[1] if engine else "tools"))
