@@ -3,12 +3,11 @@
 python -m benchmarks.rule_scaling [INPUT...] [--only PATTERN]
 
 The input is repeated in memory to each size. By default it is synthetic: an eager server on two ranks, with
-the recorder's output, beside the log, metrics and config of the vLLM capture in fixtures/.
+its log, its model's config and the recorder's output.
 """
 
 import argparse
 import re
-import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +15,15 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fixtures.synthetic import Fault, Scenario, simulate, write_kineto, write_recording
+from fixtures.synthetic import (
+    Fault,
+    Scenario,
+    simulate,
+    write_config,
+    write_kineto,
+    write_log,
+    write_recording,
+)
 from horus_rules.diagnose.analysis import Analysis
 from horus_rules.diagnose.evidence import summarise
 from horus_rules.diagnose.pipeline import load_program
@@ -38,7 +45,6 @@ from .repeat_graph import repeated
 
 SIZES = (100_000, 1_000_000)
 MOST_GROWTH = 15
-SERVER_FILES = Path(__file__).parent.parent / "fixtures/captures/vllm/server-0"
 
 _GEMMS, _OTHERS = (f'[k for k in kernels if k.family {test} "gemm"]' for test in ("==", "!="))
 _BY_NAME = "group(k for k in kernels by k.name)"
@@ -114,8 +120,8 @@ def _synthetic_capture(folder: Path) -> Path:
     run = simulate(Scenario(fault=Fault.LAUNCH_BOUND, ranks=2))
     write_kineto(run, folder)
     write_recording(run, folder)
-    for name in ("config.json", "metrics.jsonl", "server.log"):
-        shutil.copy(SERVER_FILES / name, folder)
+    write_config(run, folder / "config.json")
+    write_log(run, folder / "server.log")
     return folder
 
 
