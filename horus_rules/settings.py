@@ -2,29 +2,19 @@
 
 import json
 import re
-import tomllib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import BeforeValidator, Field, StringConstraints
 
-from horus_rules.errors import HorusError, InputError, did_you_mean
+from horus_rules.errors import HorusError, InputError
 from horus_rules.text_files import read_typed
-from horus_rules.units import SECOND, parse_bytes, parse_duration, parse_share
+from horus_rules.toml_files import Duration, Share, Table, read_toml, validated, written
+from horus_rules.units import SECOND, parse_bytes
 
 FILE_NAME = "horus.toml"
 _SEE = "docs/settings.md lists the settings."
-
-
-def _written(parse: Callable[[str], float]) -> BeforeValidator:
-    def parsed(value: object) -> float:
-        try:
-            return parse(str(value))
-        except HorusError as error:
-            raise ValueError(str(error)) from None
-
-    return BeforeValidator(parsed)
 
 
 def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -36,23 +26,13 @@ def _dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]
             yield prefix + name, text
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        defer_build=True,
-        populate_by_name=True,
-        alias_generator=lambda name: name.replace("_", "-"),
-    )
-
-
-class Suppression(_Table):
+class Suppression(Table):
     rule: str
     reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-    up_to: Annotated[float, _written(parse_share)] | None = None  # a larger bound is reported after all
+    up_to: Share | None = None  # a larger bound is reported after all
 
 
-class Settings(_Table):
+class Settings(Table):
     version: Literal[1] = 1
     packs: tuple[str, ...] = ()
     select: tuple[str, ...] = ()
@@ -62,8 +42,8 @@ class Settings(_Table):
     ] = {}
     suppress: tuple[Suppression, ...] = ()
     hardware: tuple[Path, ...] = ()
-    time_limit: Annotated[int, _written(parse_duration), Field(gt=0)] = 60 * SECOND
-    memory_limit: Annotated[int, _written(parse_bytes), Field(gt=0)] | None = None
+    time_limit: Duration = 60 * SECOND
+    memory_limit: Annotated[int, written(parse_bytes), Field(gt=0)] | None = None
     _file: Path | None = None
 
     @property
@@ -111,36 +91,14 @@ def find_settings(folder: Path) -> Settings:
 
 
 def read_settings(path: Path) -> Settings:
-    text = read_typed(path)
-    try:
-        document = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        has_bare_unit = re.search(r"=\s*[\d.]+\s*[%a-zA-Z]", text)
-        fix = 'Values with units go in quotes, as in "5%".' if has_bare_unit else "Mend it there."
-        raise InputError(path, f"this is not valid TOML: {error}", fix) from None
+    document = read_toml(path)
     tools = document["tool"] if isinstance(document.get("tool"), dict) else {}
-    whole = {} if path.name == "pyproject.toml" else document
-    try:
-        settings = Settings.model_validate(tools.get("horus-rules") or tools.get("horus_rules") or whole)
-    except ValidationError as error:
-        raise InputError(path, "; ".join(_cause(each, text) for each in error.errors()), _SEE) from None
+    if name := next(filter(tools.get, ("horus-rules", "horus_rules")), None):
+        settings = validated(Settings, tools[name], path, _SEE, under=("tool", name))
+    else:
+        settings = validated(Settings, {} if path.name == "pyproject.toml" else document, path, _SEE)
     settings._file = path
     return settings
-
-
-def _cause(error: Any, text: str) -> str:
-    keys = [part for part in error["loc"] if isinstance(part, str)] or ["horus-rules"]
-    known = (Suppression if keys[0] == "suppress" else Settings).model_fields
-    causes = {
-        "extra_forbidden": f"is not a setting{did_you_mean(keys[-1], (n.replace('_', '-') for n in known))}",
-        "missing": "must be given",
-        "string_too_short": "must not be empty",
-        "tuple_type": "must be a list" + " of tables, each headed [[suppress]]" * (keys == ["suppress"]),
-        "literal_error": "must be 1; a later one needs a later horus-rules",
-    }
-    cause = causes.get(error["type"]) or f"is wrong: {error['msg'].removeprefix('Value error, ')}"
-    line = _line_of(keys[0] if error["type"] == "missing" else keys[-1], text)
-    return f"line {line}: " * bool(line) + f"`{'.'.join(keys)}` {cause.rstrip('.')}"
 
 
 def _line_of(word: str, text: str) -> int | None:
