@@ -13,6 +13,7 @@ from horus_rules.cli.check import check
 from horus_rules.cli.common import OUR_BUG
 from horus_rules.cli.diff import diff
 from horus_rules.cli.estimate import estimate
+from horus_rules.cli.explore import explore
 from horus_rules.cli.lsp import lsp
 from horus_rules.cli.query import query
 
@@ -44,6 +45,7 @@ def _options(
 
 
 app.command()(check)
+app.command()(explore)
 app.command()(query)
 app.command()(diff)
 app.command()(estimate)

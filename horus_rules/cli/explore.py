@@ -1,0 +1,63 @@
+"""`horus-rules explore`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from horus_rules import api
+from horus_rules.cli import options
+from horus_rules.cli.common import OUR_BUG, reporting_errors
+from horus_rules.errors import HorusError
+from horus_rules.render.terminal import inert
+
+
+def explore(
+    inputs: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[INPUT...]",
+            readable=False,
+            help="One run's files or folders. With none, choose among those nearby, or the demo.",
+        ),
+    ] = None,
+    window: options.WindowOption = "auto",
+    rules: options.Rules = None,
+    select: options.Select = None,
+    ignore: options.Ignore = None,
+    assignments: options.Assignments = None,
+    config: options.Config = None,
+    baseline: options.Baseline = None,
+    engine_source: options.EngineSource = None,
+    run: options.RunOption = None,
+    gpu: options.Gpu = None,
+    hardware: options.Hardware = None,
+) -> None:
+    """Walk from a finding to its evidence, its flag's source line and an experiment, in the terminal."""
+    with reporting_errors():
+        if not (sys.stdin.isatty() and sys.stdout.isatty()):
+            raise HorusError(
+                "`explore` needs a terminal. Over SSH use `ssh -t`, in a container `-it`, "
+                "and in a script `horus-rules check`."
+            )
+        chosen = api.Options(
+            window=window,
+            rules=rules or (),
+            baseline=baseline or (),
+            settings=options.settings_from(config).overridden(select or (), ignore or (), assignments or ()),
+            engine_source=engine_source,
+            run=run,
+            gpu=gpu,
+            hardware=hardware or (),
+        )
+    from horus_rules.tui.app import Explorer
+    from horus_rules.tui.session import Session
+
+    app = Explorer(Session(inputs or (), chosen))
+    app.run()
+    app.session.close()
+    if app.bugs or app.return_code:
+        print(*map(inert, "".join(dict.fromkeys(app.bugs)).splitlines()), sep="\n", file=sys.stderr)
+        print("error: this is a bug in horus-rules. Please report it with the lines above.", file=sys.stderr)
+        raise typer.Exit(OUR_BUG)

@@ -1,0 +1,78 @@
+"""Drives the app as a user would, and reads the screen as text."""
+
+import asyncio
+import functools
+from contextlib import asynccontextmanager
+
+from horus_rules.tui.app import Explorer
+
+SMALL, LARGE = (80, 24), (160, 48)
+
+
+def in_a_loop(test):
+    """Lets pytest run an `async def` test."""
+
+    @functools.wraps(test)
+    def running(*arguments, **named):
+        asyncio.run(test(*arguments, **named))
+
+    return running
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    async def settle(self):
+        """Waits until no work is left, that which other work started included."""
+        await self.pilot.pause()
+        while busy := [each for each in self.app.workers if not each.is_finished and each.group != "forever"]:
+            await asyncio.gather(*(each.wait() for each in busy), return_exceptions=True)
+            await self.pilot.pause()
+
+    async def press(self, *keys):
+        for key in keys:
+            await self.pilot.press(key)
+            await self.settle()
+
+    async def type(self, text):
+        await self.pilot.press(*text)
+        await self.settle()
+
+    async def click(self, *arguments, **named):
+        await self.pilot.click(*arguments, **named)
+        await self.settle()
+
+    async def resize(self, size):
+        await self.pilot.resize_terminal(*size)
+        await self.settle()
+
+    @property
+    def screen(self):
+        """What the terminal shows, without its colours."""
+        return "\n".join(strip.text.rstrip() for strip in self.app.screen._compositor.render_strips())
+
+    @property
+    def messages(self):
+        return [each.message for each in self.app._notifications]
+
+    async def at_both_sizes(self):
+        """The screen at 80 x 24 and at 160 x 48, below the tabs, for one snapshot."""
+        before, screens = tuple(self.app.size), {}
+        for size in sorted((SMALL, LARGE), key=lambda size: size == before):
+            await self.resize(size)
+            screens[size] = self.screen.partition("\n")[2]
+        return f"{screens[SMALL]}\n\n{screens[LARGE]}"
+
+
+@asynccontextmanager
+async def exploring(session, size=SMALL):
+    """An error that the app took for a bug of its own fails the test."""
+    app = Explorer(session)
+    async with app.run_test(size=size) as pilot:
+        user = User(pilot)
+        await user.settle()
+        try:
+            yield user
+        finally:
+            assert not app.bugs, app.bugs[0]
