@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 from pathlib import Path
@@ -9,6 +10,8 @@ from typer.testing import CliRunner
 from horus_rules.cli.main import app
 
 ROOT = Path(__file__).parent.parent
+
+gc.set_threshold(100_000)  # as the command line does
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")

@@ -7,13 +7,10 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 
-from horus_rules.graph.members import TEXT_UNITS
+from horus_rules.graph.contents import Contents
 from horus_rules.graph.model import Graph
-from horus_rules.graph.schema import NODES, id_columns
-from horus_rules.graph.table import MISSING
 from horus_rules.units import SECOND
 
 T = TypeVar("T")
@@ -29,14 +26,13 @@ _SEALED: dict[str, Any] = {
     "enable_external_access": False,
 }
 _FEW_ROWS = 50_000
-_FOCUS_COLUMNS = ("in_focus", "focus_start", "focus_end", "lane", "owner")
 
 
 class Store:
     """Rules make hundreds of small statements, so what each costs to start matters as much as the rows."""
 
     def __init__(self, graph: Graph, baseline: Graph | None = None, memory: int | None = None) -> None:
-        self._graph, self._baseline = graph, baseline
+        self.contents, self._baseline = Contents(graph), baseline and Contents(baseline)
         self.has_baseline = baseline is not None
         rows = max(len(table) for each in (graph, baseline or graph) for table in each.tables.values())
         limits = {"memory_limit": f"{memory}B"} if memory else {}
@@ -56,8 +52,8 @@ class Store:
     def prepare(self, tables: Iterable[str], relations: Mapping[str, str]) -> None:
         """Keeps each query's result as a table. Equal names stand for equal queries, which run once."""
         for name in set(tables) - self._prepared:
-            graph = self._baseline if self._baseline and name.startswith(BASELINE_PREFIX) else self._graph
-            columns = _to_arrow(graph, name.removeprefix(BASELINE_PREFIX))
+            run = self._baseline if self._baseline and name.startswith(BASELINE_PREFIX) else self.contents
+            columns = run.table(name.removeprefix(BASELINE_PREFIX))
             is_small = len(columns) < _FEW_ROWS  # a table of DuckDB's own is quicker to plan with
             with self._statement():
                 self._connection.register("arriving" if is_small else name, columns)
@@ -113,24 +109,3 @@ class Store:
             if self._overrun:
                 raise TimeoutError(self._overrun) from None
             raise
-
-
-def _to_arrow(graph: Graph, name: str) -> pa.Table:
-    if name == "texts":
-        return pa.table(
-            {"id": np.arange(len(graph.texts)), "value": pa.array(graph.texts, pa.large_string())}
-        )
-    table = graph[name]
-    columns = {"id": pa.array(np.arange(len(table), dtype=np.int32))}
-    if name not in NODES:
-        return pa.table(columns | table.columns)
-    node = NODES[name]
-    nullable = {f.name for f in node.fields if f.optional or f.unit in (*TEXT_UNITS, "choice")}
-    nullable.update(id_columns(name))
-    for column in [*(f.name for f in node.fields), *id_columns(name), *(_FOCUS_COLUMNS * node.is_event)]:
-        values = table.columns[column]
-        if values.dtype == float:
-            columns[column] = pa.array(values, mask=np.isnan(values))
-        else:
-            columns[column] = pa.array(values, mask=values == MISSING if column in nullable else None)
-    return pa.table(columns)

@@ -13,9 +13,24 @@ import pyarrow.compute as pc
 from horus_rules.errors import HorusError
 from horus_rules.graph.schema import NODES
 from horus_rules.graph.store import Store
+from horus_rules.lang.aggregates import AGGREGATIONS
 from horus_rules.lang.derivations import LONGEST_RANGE
+from horus_rules.lang.folding import Folder
 from horus_rules.lang.functions.intervals import column
-from horus_rules.lang.ir import Branch, Collection, Const, Element, Get, Op, Record, Scalar, has_no_repeats
+from horus_rules.lang.ir import (
+    FALSE,
+    TRUE,
+    Aggregate,
+    Branch,
+    Collection,
+    Const,
+    Element,
+    Get,
+    Op,
+    Record,
+    Scalar,
+    has_no_repeats,
+)
 from horus_rules.lang.operators import scalar
 from horus_rules.lang.sql import Plan, Select
 from horus_rules.lang.types import BOOL, COUNT, DURATION, SIZE, Entity, Type, type_of
@@ -24,6 +39,7 @@ from horus_rules.units import format_duration
 T = TypeVar("T")
 
 _WHOLE = (DURATION, SIZE, COUNT)
+_ONE_ROW, _NO_ROWS = Branch(TRUE), Branch(TRUE, conditions=(FALSE,))
 
 
 class EvaluationError(HorusError):
@@ -33,10 +49,17 @@ class EvaluationError(HorusError):
 class Evaluator:
     def __init__(self, store: Store) -> None:
         self.store = store
+        self._folder = Folder(store.contents, self._ask)
+        self._answers: dict[str, Any] = {}  # by statement
 
     def rows(self, branch: Branch, columns: Sequence[Scalar]) -> list[tuple[Any, ...]]:
         """The columns' values on each of the branch's rows, in the order of its generators."""
-        found = self._run(*self._compile(branch, columns), self.store.rows)
+        rows, values = self._folded(branch, columns)
+        known = [value.value for value in values if isinstance(value, Const)]
+        if rows is _NO_ROWS:
+            return []
+        is_known = rows == _ONE_ROW and len(known) == len(values)
+        found = [known] if is_known else self._run(*self._compile(rows, values), self.store.rows)
         return [tuple(_plain(value, c.type) for value, c in zip(row, columns, strict=False)) for row in found]
 
     def table(self, collection: Collection) -> pa.Table:
@@ -49,7 +72,7 @@ class Evaluator:
         return whole.sort_by([(name, "ascending") for name in order]).drop_columns(order) if order else whole
 
     def sql(self, collection: Collection) -> str:
-        """The statements that `table` runs."""
+        """Statements that give its table on any input. `table` first leaves out what this one settles."""
         compiled = [self._compile(b, list(columns_of(b.element).values())) for b in collection.branches]
         relations = {name: select for plan, _ in compiled for name, select in plan.relations.items()}
         statements = [f"CREATE TEMP TABLE {name} AS {select}" for name, select in relations.items()]
@@ -58,13 +81,13 @@ class Evaluator:
     def totals(self, events: Branch, label: Scalar, most: int) -> list[tuple[Any, ...]]:
         """By label, most time first: count, time in focus, and the longest one's id, start and length."""
         event, plan = events.element, Plan(self.store.has_baseline)
-        select = Select(plan)
-        select.enter(events)
         columns = {name: column(event, name) for name in ("start", "duration", "focus_start", "focus_end")}
         columns |= {"label": label, "id": column(event, "owner") if isinstance(event, Record) else event}
-        rows = select.sql(
-            [f"{select.value(c)} AS {name}" for name, c in columns.items()], not has_no_repeats(events)
-        )
+        kept, values = self._folded(events, [*columns.values()])
+        select = Select(plan)
+        select.enter(kept)
+        named = [f"{select.value(value)} AS {name}" for name, value in zip(columns, values, strict=True)]
+        rows = select.sql(named, not has_no_repeats(events))
         longest = "min((-duration, start, id)) AS longest"
         figures = f"count(*) AS events, sum(focus_end - focus_start)::BIGINT AS time, {longest}"
         sql = f"SELECT {figures} FROM ({rows}) GROUP BY label ORDER BY time DESC, longest LIMIT {most}"
@@ -77,11 +100,24 @@ class Evaluator:
         columns, place = columns_of(branches[number].element), _place(branches, number)
         if not columns:
             raise EvaluationError("its record holds only collections; reduce them with count, sum or covered")
-        found = self._run(
-            *self._compile(branches[number], [*columns.values(), *place.values()]), self.store.table
-        )
+        folded = self._folded(branches[number], [*columns.values(), *place.values()])
+        found = self._run(*self._compile(*folded), self.store.table)
         plain = (_plain_column(each, c.type) for each, c in zip(found, columns.values(), strict=False))
         return pa.table(dict(zip([*columns, *place], [*plain, *found.columns[len(columns) :]], strict=False)))
+
+    def _folded(self, branch: Branch, columns: Sequence[Scalar]) -> tuple[Branch, list[Scalar]]:
+        if rows := self._folder.rows(branch):
+            return rows, [*map(self._folder.value, columns)]
+        return _NO_ROWS, [Const(None, column.type) for column in columns]
+
+    def _ask(self, closed: Op | Aggregate) -> Any:
+        plan = Plan(self.store.has_baseline)
+        sql = Select(plan).alone(closed)
+        if sql not in self._answers:
+            self._answers[sql] = self._run(plan, sql, self.store.rows)[0][0]
+        if self._answers[sql] is None and isinstance(closed, Aggregate):
+            return AGGREGATIONS[closed.function].over_nothing
+        return self._answers[sql]
 
     def _compile(self, branch: Branch, columns: Sequence[Scalar]) -> tuple[Plan, str]:
         plan = Plan(self.store.has_baseline)

@@ -94,6 +94,12 @@ class Select:
                 return operation(name, [self.value(operand) for operand in operands])
         raise AssertionError(f"unbound variable of type {scalar.type}")
 
+    def alone(self, closed: Op | Aggregate) -> str:
+        """A statement for a value that reads no outer variable."""
+        if isinstance(closed, Op):
+            return self.sql([self.value(closed)])
+        return AGGREGATIONS[closed.function].select(self._grouped(closed.over)[0], [], closed.option)
+
     def _keep(self, tests: list[Scalar], unbound: set[ir.Var]) -> list[Scalar]:
         """Filters by those that can be told yet, and gives the rest."""
         waiting = []
@@ -119,6 +125,8 @@ class Select:
         match test:
             case Op("known", (operand,)):
                 return f"({self.value(operand)}) IS NOT NULL"
+            case Op("among", (code, *codes)):
+                return f"{self.value(code)} IN ({', '.join(map(self.value, codes))})"
             case Op(name, (left, right)) if name in COMPARISONS:
                 return f"({self.value(left)} {COMPARISONS[name]} {self.value(right)})"
             case Op(name, (left, right)) if name in TEXT_TESTS:
@@ -152,11 +160,14 @@ class Select:
         return self._aliases[table, row_id]
 
     def _join(self, how: str, table: str, on: Callable[[str], list[str]] = lambda _: []) -> str:
-        if not self._from and (how != "JOIN" or on("")):
+        if not self._from and how != "JOIN":
             self._from.append("FROM (SELECT 1)")
         alias = f"t{len(self._from)}"
-        joined = f"{how} {table} {alias} ON {' AND '.join(on(alias)) or 'true'}"
-        self._from.append(joined if self._from else f"FROM {table} {alias}")
+        if self._from:
+            self._from.append(f"{how} {table} {alias} ON {' AND '.join(on(alias)) or 'true'}")
+        else:
+            self._from.append(f"FROM {table} {alias}")
+            self._where += on(alias)
         return alias
 
     def _generate(self, var: ir.Var, source: ir.Scan | ir.Follow, binds_base: bool) -> None:

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from horus_rules.lang.constants import COMPARISONS, TAKING_MISSING
 from horus_rules.lang.ir import Const, Op, Scalar, Value, Var
 from horus_rules.lang.operators import Mistake, scalar
 
@@ -22,25 +23,6 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "ceil": math.ceil,
     "round": lambda x: math.copysign(math.floor(abs(x) + 0.5), x),  # a half goes away from 0, as in a rule
 }
-_COMPARISONS: dict[str, Callable[..., Any]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "contains": operator.contains,
-}
-_TAKING_MISSING: dict[str, Callable[[list[Any]], Any]] = {
-    "and": all,
-    "or": any,
-    "not": lambda values: not values[0],
-    "known": lambda values: values[0] is not None,
-    "if": lambda values: values[1] if values[0] else values[2],
-    "coalesce": lambda values: next((each for each in values if each is not None), None),
-    "min": lambda values: min((each for each in values if each is not None), default=None),
-    "max": lambda values: max((each for each in values if each is not None), default=None),
-}
 
 
 def constant(value: Value) -> Scalar:
@@ -48,7 +30,7 @@ def constant(value: Value) -> Scalar:
     match one := scalar(value):
         case Const() | Var():
             return one
-        case Op(name, operands) if name in _ARITHMETIC | _COMPARISONS | _TAKING_MISSING:
+        case Op(name, operands) if name in _ARITHMETIC | COMPARISONS | TAKING_MISSING:
             for operand in operands:
                 constant(operand)
             return one
@@ -68,10 +50,10 @@ def fold(value: Scalar, counters: Mapping[Var, int]) -> Any:
         return counters[value]
     assert isinstance(value, Op)
     operands = [fold(operand, counters) for operand in value.operands]
-    if value.name in _TAKING_MISSING:
-        return _TAKING_MISSING[value.name](operands)
-    if value.name in _COMPARISONS:
-        return None not in operands and _COMPARISONS[value.name](*operands)
+    if value.name in TAKING_MISSING:
+        return TAKING_MISSING[value.name](operands)
+    if value.name in COMPARISONS:
+        return None not in operands and COMPARISONS[value.name](*operands)
     try:
         return None if None in operands else _ARITHMETIC[value.name](*operands)
     except (ArithmeticError, ValueError):

@@ -1,0 +1,59 @@
+"""A graph's tables in Arrow, and what a glance at one column can tell."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from horus_rules.graph.members import TEXT_UNITS
+from horus_rules.graph.model import Graph
+from horus_rules.graph.schema import NODES, id_columns
+from horus_rules.graph.table import MISSING
+
+_FOCUS_COLUMNS = ("in_focus", "focus_start", "focus_end", "lane", "owner")
+# Arrow's patterns are RE2, as DuckDB's are.
+_TESTS = {"==": pc.equal, "contains": pc.match_substring, "matches": pc.match_substring_regex}
+
+
+class Contents:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.table = cache(self._table)
+        self.shared_value = cache(self._shared_value)
+        self._words = cache(self._words_in)
+
+    def codes(self, table: str, column: str, choices: tuple[str, ...], test: str, word: str) -> list[int]:
+        """Those in a text or choice column whose words pass the test."""
+        codes, words = self._words(table, column, choices)
+        return sorted(codes.filter(_TESTS[test](words, word)).to_pylist())
+
+    def _shared_value(self, table: str, column: str) -> tuple[Any] | None:
+        """The value that all the rows have, if they do."""
+        values = self.table(table)[column]
+        low, high = pc.min_max(values).as_py().values()
+        return (low,) if low == high and values.null_count in (0, len(values)) else None
+
+    def _words_in(self, table: str, column: str, choices: tuple[str, ...]) -> tuple[pa.Array, pa.Array]:
+        codes = self.table(table)[column].unique().drop_null()
+        return codes, (pa.array(choices) if choices else self.table("texts")["value"].chunk(0)).take(codes)
+
+    def _table(self, name: str) -> pa.Table:
+        if name == "texts":
+            texts = self.graph.texts
+            return pa.table({"id": np.arange(len(texts)), "value": pa.array(texts, pa.large_string())})
+        table = self.graph[name]
+        columns = {"id": pa.array(np.arange(len(table), dtype=np.int32))}
+        if name not in NODES:
+            return pa.table(columns | table.columns)
+        node = NODES[name]
+        nullable = {f.name for f in node.fields if f.optional or f.unit in (*TEXT_UNITS, "choice")}
+        nullable.update(id_columns(name))
+        for column in [*(f.name for f in node.fields), *id_columns(name), *(_FOCUS_COLUMNS * node.is_event)]:
+            values = table.columns[column]
+            if values.dtype == float:
+                columns[column] = pa.array(values, mask=np.isnan(values))
+            else:
+                columns[column] = pa.array(values, mask=values == MISSING if column in nullable else None)
+        return pa.table(columns)
