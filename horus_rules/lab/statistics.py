@@ -1,10 +1,10 @@
-"""Whether a candidate is faster than its control, from few and costly pairs of runs. See docs/statistics.md."""
+"""Whether a candidate is faster than its control, from a few pairs of runs. See docs/statistics.md."""
 
+import hashlib
 import math
-import random
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import count, dropwhile, islice
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -19,7 +19,7 @@ MARGIN = 0.02
 FALSE_WINS = 0.0075  # the chance, over all looks, that a change which does nothing is called better
 FALSE_REFUTATIONS = 0.05  # and that a gain as large as the margin is refuted or dropped
 _FIRST_SHARES = {3: 0.03, 4: 0.08, 6: 0.64}  # of both, by the number of pairs; later looks share the rest
-_HORIZON = 30  # looks ahead, which is about a million pairs
+_WORTH_WAITING = 2  # pairs, to turn a dropped candidate into a result
 
 
 class Estimate(BaseModel):
@@ -55,24 +55,26 @@ class Look:
         return round(1 - 2 * self.share * FALSE_REFUTATIONS, 12)
 
 
-def looks() -> Iterator[Look]:
-    """At 3, 4, 6, 10, 16, 24, 36... pairs, without end. Their shares add up to one."""
+def _looks() -> Iterator[Look]:
     yield from (Look(pairs, share) for pairs, share in _FIRST_SHARES.items())
     pairs, rest = max(_FIRST_SHARES), 1 - sum(_FIRST_SHARES.values())
-    for number in count(1):
+    for number in range(1, 41):  # to over a hundred million pairs
         pairs = 2 * math.ceil(pairs * 0.75)  # half as many again, in whole blocks
         yield Look(pairs, rest / (number * (number + 1)))
 
 
+LOOKS = tuple(_looks())  # at 3, 4, 6, 10, 16, 24, 36... pairs; their shares add up to less than one
+
+
 def planned_looks(budget: int) -> list[int]:
     """The numbers of pairs at which an experiment with this many pairs at most can end."""
-    return [look.pairs for look in islice(looks(), _HORIZON) if look.pairs <= budget]
+    return [look.pairs for look in LOOKS if look.pairs <= budget]
 
 
 def order(pair: int, seed: int) -> tuple[Arm, Arm]:
     """Each block of two pairs is ABBA or BAAB, so steady drift cancels. The first is always ABBA."""
     block, second = divmod(pair, 2)
-    flipped = block > 0 and random.Random(f"{seed} {block}").random() < 0.5
+    flipped = block > 0 and hashlib.sha256(f"{seed} {block}".encode()).digest()[0] < 128
     return ("control", "candidate") if flipped == second else ("candidate", "control")
 
 
@@ -83,7 +85,7 @@ def noise(controls: Sequence[float]) -> float | None:
 
 def estimate(pairs: Sequence[Pair], confidence: float = 0.95) -> Estimate:
     """A paired t interval, for a figure that decides nothing."""
-    differences = _differences(pairs)
+    *_, differences = _columns(pairs)
     interval = paired(differences).interval(confidence) if len(pairs) > 1 else None
     return Estimate(
         ratio=math.exp(mean(differences)), interval=interval, confidence=confidence, pairs=len(pairs)
@@ -92,22 +94,22 @@ def estimate(pairs: Sequence[Pair], confidence: float = 0.95) -> Estimate:
 
 def decide(pairs: Sequence[Pair], margin: float = MARGIN) -> Decision:
     """Call it after every pair, with all the valid ones so far, until the decision `stops`."""
-    differences, done = _differences(pairs), len(pairs)
-    ahead = list(islice(dropwhile(lambda look: look.pairs < done, looks()), _HORIZON))
-    look, interval = ahead[0], None
+    control, candidate, differences = _columns(pairs)
+    done = len(pairs)
+    look = next(look for look in LOOKS if look.pairs >= done)
     outcome: Outcome = "undecided"
-    confidence, hopeless, more = look.to_win, False, look.pairs - done
+    interval: Interval | None = None
+    more: int | None = look.pairs - done
+    confidence, hopeless = look.to_win, False
     if done > 1:
-        control, candidate = zip(*pairs, strict=True)
-        effects = [paired(differences), welch(_logarithms(control), _logarithms(candidate))]
+        effects = [paired(differences), welch(control, candidate)]
         if look.pairs == done:
-            outcome, confidence = _judge(effects, look, margin)
-            interval = _narrower(effects, confidence)
-            hopeless = outcome == "undecided" and confidence == look.to_refute
+            outcome, confidence, interval = _judge(effects, look, margin)
         else:  # Between looks nothing is claimed, so the interval is stretched to rule nothing out.
             low, high = _narrower(effects, confidence)
             interval = min(low, 1), max(high, 1 + margin)
-        more = _settling_look(effects, done, ahead, margin) - done if outcome == "undecided" else 0
+        more = _pairs_to_settle(effects, done, margin) if outcome == "undecided" else None
+        hopeless = more is not None and more > _WORTH_WAITING and interval[1] < 1 + margin
     return Decision(
         ratio=math.exp(mean(differences)),
         interval=interval,
@@ -115,18 +117,19 @@ def decide(pairs: Sequence[Pair], margin: float = MARGIN) -> Decision:
         pairs=done,
         outcome=outcome,
         hopeless=hopeless,
-        more_pairs=more or None,
+        more_pairs=more,
     )
 
 
-def _judge(effects: Sequence[Effect], look: Look, margin: float) -> tuple[Outcome, float]:
-    """The outcome, and the confidence of the interval that shows it."""
+def _judge(effects: Sequence[Effect], look: Look, margin: float) -> tuple[Outcome, float, Interval]:
+    """The outcome, with the confidence and the interval that show it."""
     loose = _narrower(effects, look.to_refute)
     if within(loose, margin):
-        return "equivalent", look.to_refute
+        return "equivalent", look.to_refute, loose
     if loose[1] < 1 + margin:
-        return "worse" if loose[1] < 1 else "undecided", look.to_refute
-    return "better" if _narrower(effects, look.to_win)[0] > 1 else "undecided", look.to_win
+        return "worse" if loose[1] < 1 else "undecided", look.to_refute, loose
+    strict = _narrower(effects, look.to_win)
+    return "better" if strict[0] > 1 else "undecided", look.to_win, strict
 
 
 def _narrower(effects: Sequence[Effect], confidence: float) -> Interval:
@@ -135,20 +138,24 @@ def _narrower(effects: Sequence[Effect], confidence: float) -> Interval:
     return max(effect.interval(each) for effect in effects)  # of one centre, so the highest low end
 
 
-def _settling_look(effects: Sequence[Effect], done: int, ahead: Sequence[Look], margin: float) -> int:
-    """The first later look that would give an outcome, if the ratio and the noise stayed as they are."""
-    for look in ahead:
+def _pairs_to_settle(effects: Sequence[Effect], done: int, margin: float) -> int:
+    """To the first look that would give an outcome, if the ratio and the noise stayed as they are."""
+
+    def settles(look: Look) -> bool:
         scale, freedom = math.sqrt(done / look.pairs), (look.pairs - 1) / (done - 1)
-        then = [replace(e, error=e.error * scale, freedom=e.freedom * freedom) for e in effects]
-        if look.pairs > done and _judge(then, look, margin)[0] != "undecided":
-            break
-    return look.pairs
+        then = [Effect(effect.mean, effect.error * scale, effect.freedom * freedom) for effect in effects]
+        return _judge(then, look, margin)[0] != "undecided"
+
+    ahead = [look for look in LOOKS if look.pairs > done]
+    return ahead[bisect_left(ahead[:-1], True, key=settles)].pairs - done
 
 
-def _differences(pairs: Sequence[Pair]) -> list[float]:
+def _columns(pairs: Sequence[Pair]) -> tuple[list[float], list[float], list[float]]:
+    """The logarithms of the control, of the candidate, and of their ratios."""
     if not pairs:
         raise ValueError("a ratio needs at least one pair")
-    return [candidate - control for control, candidate in map(_logarithms, pairs)]
+    control, candidate = map(_logarithms, zip(*pairs, strict=True))
+    return control, candidate, [after - before for before, after in zip(control, candidate, strict=True)]
 
 
 def _logarithms(figures: Sequence[float]) -> list[float]:
