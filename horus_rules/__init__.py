@@ -1,6 +1,6 @@
 """Finds where vLLM and SGLang lose throughput. See docs/report.md."""
 
-from horus_rules.api import check, diff, open_run, query, why
+from horus_rules.api import check, compare, diff, open_run, query, why
 from horus_rules.diagnose.report import Answer, Finding, Report
 from horus_rules.errors import HorusError
 from horus_rules.settings import Settings
@@ -12,6 +12,7 @@ __all__ = [
     "Report",
     "Settings",
     "check",
+    "compare",
     "diff",
     "open_run",
     "query",

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from horus_rules.diagnose.loaded import LoadedRun
     from horus_rules.diagnose.pictures import Pictures
     from horus_rules.engines.source import SourceIndex
+    from horus_rules.lab.compare.report import Comparison
     from horus_rules.lang.program import Program
 
 PathLike = str | os.PathLike[str]
@@ -83,6 +84,19 @@ def diff(a: PathLike, b: PathLike, window: str = "auto", progress: Progress | No
     from horus_rules.diagnose.diff import diff_paths
 
     return diff_paths(Path(a), Path(b), Window.parse(window), progress or (lambda stage, done: None))
+
+
+def compare(
+    control: PathLike,
+    candidate: PathLike,
+    control_gpus: int | None = None,
+    candidate_gpus: int | None = None,
+    margin: float = 0.02,
+) -> "Comparison":
+    """Whether benchmark results show a candidate to be faster. Each side is a file, a folder or a pattern."""
+    from horus_rules.lab.compare import compare_results
+
+    return compare_results(os.fspath(control), os.fspath(candidate), (control_gpus, candidate_gpus), margin)
 
 
 @contextmanager

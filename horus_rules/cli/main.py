@@ -11,6 +11,7 @@ from horus_rules.cli import rules, source
 from horus_rules.cli.capture import capture
 from horus_rules.cli.check import check
 from horus_rules.cli.common import OUR_BUG
+from horus_rules.cli.compare import compare
 from horus_rules.cli.diff import diff
 from horus_rules.cli.estimate import estimate
 from horus_rules.cli.explore import explore
@@ -48,6 +49,7 @@ app.command()(check)
 app.command()(explore)
 app.command()(query)
 app.command()(diff)
+app.command(context_settings={"allow_extra_args": True})(compare)
 app.command()(estimate)
 app.command(context_settings={"allow_interspersed_args": False})(capture)
 app.command()(lsp)

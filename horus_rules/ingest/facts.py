@@ -86,6 +86,14 @@ class Benchmark:
     median_itl: int | None = None
     p99_itl: int | None = None
     shared_prefix_share: float | None = None
+    # What was asked for, by which `compare` pairs runs.
+    prompts: int | None = None  # None where the run was ended by time
+    request_rate: float | None = None  # None where it was unlimited
+    burstiness: float | None = None  # None for Poisson arrivals
+    dataset: str | None = None
+    model: str | None = None  # as the client named it
+    date: str | None = None  # as the tool wrote it
+    is_warm_up: bool = False
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,8 @@ def test_the_figures_follow_the_definitions(saved):
             p99_tpot=19_900_000,
             median_itl=20 * MS,
             p99_itl=29_800_000,
+            prompts=4,
+            model="m",
         )
     ]
     assert len(facts.warnings) == 1

@@ -68,6 +68,9 @@ def _serving(record: Document) -> Facts:
         failed = max(sent - completed, 0)
     elif failed is None and isinstance(errors := record.get("errors"), list):
         failed = sum(map(bool, errors))
+    # SGLang writes `trace` where the dataset's own times are replayed.
+    rate = None if record.get("request_rate") == "trace" else record.number("request_rate")
+    burstiness = record.number("burstiness")
     run = Benchmark(
         "sglang" if "total_output_tokens_retokenized" in record.fields else "vllm",
         duration=record.whole("duration", times=SECOND),
@@ -77,6 +80,12 @@ def _serving(record: Document) -> Facts:
         input_tokens=record.whole("total_input_tokens"),
         output_tokens=record.whole("total_output_tokens"),
         output_rate=record.number("output_throughput") if completed else None,
+        prompts=sent or (None if completed is None else completed + (failed or 0)),
+        request_rate=rate,
+        burstiness=burstiness if rate and burstiness != 1 else None,
+        dataset=record.text("dataset_name"),
+        date=record.text("date"),
+        is_warm_up=record.get("run_number") == -1,  # of `vllm bench sweep`
         **_latencies(
             record, **{name: (f"median_{name}_ms", f"p99_{name}_ms") for name in ("ttft", "tpot", "itl")}
         ),
@@ -117,6 +126,7 @@ def _one_batch(record: Document) -> Facts:
         input_tokens=batch * prompt,
         output_tokens=batch * output,
         output_rate=ratio(batch * output, record.number("latency")),  # its own leaves out the prefill
+        prompts=batch,
     )
     return Facts("sglang", benchmarks=[run])
 
@@ -137,6 +147,9 @@ def _aiperf(record: Document) -> Facts:
         input_tokens=record.whole("total_isl.avg"),
         output_tokens=record.whole("total_osl.avg", "total_output_tokens.avg"),
         output_rate=record.number("output_token_throughput.avg"),
+        prompts=record.whole("input_config.loadgen.request_count"),
+        request_rate=record.number("input_config.loadgen.request_rate"),
+        dataset=record.text("input_config.input.public_dataset"),
         **_latencies(record, **{ours: (f"{name}.p50", f"{name}.p99") for ours, name in names.items()}),
     )
     warnings = ["The benchmark was cancelled before its end."] if record.get("was_cancelled") is True else []
@@ -151,15 +164,17 @@ def _guidellm(record: Document) -> Facts:
         raise InputError(record.path, "a benchmark in this report has no metrics", RUN_AGAIN)
     # Its time per output token includes the first, and its inter-token latency is TPOT.
     names = {"ttft": "time_to_first_token_ms.successful", "tpot": "inter_token_latency_ms.successful"}
+    one_by_one = record.text("config.strategy.type_", "args.strategy.type_") == "synchronous"
     run = Benchmark(
         "guidellm",
         duration=record.whole("duration", times=SECOND),
         completed=record.whole("metrics.request_totals.successful", "request_totals.successful"),
         failed=record.whole("metrics.request_totals.errored", "request_totals.errored"),
-        concurrency=record.whole("config.strategy.streams", "args.strategy.streams"),
+        concurrency=1 if one_by_one else record.whole("config.strategy.streams", "args.strategy.streams"),
         input_tokens=metrics.whole("prompt_token_count.successful.total_sum"),
         output_tokens=metrics.whole("output_token_count.successful.total_sum"),
         output_rate=metrics.number("output_tokens_per_second.successful.mean"),
+        request_rate=record.number("config.strategy.rate", "args.strategy.rate"),
         **_latencies(metrics, **{ours: (f"{n}.median", f"{n}.percentiles.p99") for ours, n in names.items()}),
     )
     return Facts(model=record.text("config.backend.model", "worker.backend_model"), benchmarks=[run])

@@ -234,6 +234,9 @@ def _read(path: Path) -> list[Facts]:
         median_itl=itl.median if itl else None,
         p99_itl=itl.p99 if itl else None,
         shared_prefix_share=run.shared_prefix_share,
+        prompts=run.planned or None,
+        request_rate=run.rate,
+        model=", ".join(sorted({timing.model for timing in timings})) or None,
     )
     return [Facts(benchmarks=[benchmark], warnings=summary.warnings)]
 
