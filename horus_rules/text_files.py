@@ -6,10 +6,15 @@ from pathlib import Path
 from horus_rules.errors import InputError
 
 
+def encoding_of(start: bytes) -> str:
+    """By its byte-order mark. PowerShell redirects output as UTF-16."""
+    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
 def read_typed(path: Path) -> str:
     try:
         raw = path.read_bytes()
-        text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        text = raw.decode(encoding_of(raw))
     except OSError as error:
         raise InputError(path, f"cannot be read ({error.strerror})", "Check the path.") from None
     except UnicodeDecodeError as error:

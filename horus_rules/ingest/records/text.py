@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from horus_rules.ingest.files import open_content
+from horus_rules.text_files import encoding_of
 
 HEAD = 256 * 1024
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
@@ -19,14 +20,16 @@ def read_text(path: Path) -> str:
 def read_head(path: Path) -> str:
     with open_content(path) as content:
         data = content.read(HEAD)
-    return data.decode(_encoding(data), "replace")
+    return data.decode(encoding_of(data), "replace")
 
 
 def blocks(path: Path, size: int = 1 << 22) -> Iterator[str]:
     """The text in pieces that end where a line does."""
     with open_content(path) as content:
         data = content.read(size)
-        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(_encoding(data))("replace"), True)
+        decoder = io.IncrementalNewlineDecoder(
+            codecs.getincrementaldecoder(encoding_of(data))("replace"), True
+        )
         rest = ""
         while data:
             whole, newline, rest = (rest + decoder.decode(data)).rpartition("\n")
@@ -43,8 +46,3 @@ def plain(head: str) -> str:
 def is_json(head: str) -> bool:
     """A log can open with a bracket too, but not with a bracket and then a brace or a quote."""
     return bool(re.match(r'\ufeff?\s*(?:\{\s*["}]|\[\s*[{\["\]])', head))
-
-
-def _encoding(start: bytes) -> str:
-    # PowerShell redirects output as UTF-16.
-    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
