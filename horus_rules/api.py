@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypedDict, Unpack
 
@@ -49,14 +50,10 @@ class Options(TypedDict, total=False):
 def check(*inputs: PathLike, **options: Unpack[Options]) -> Report:
     """Diagnoses one run from its files or folders. Raises `HorusError` for input that cannot be used."""
     job = _Job(inputs, options)
-    name = f"{job.key()}.report"
-    if report := cache.load(name, _read_report):
+    if report := job.saved_report():
         return report
-    with job.loaded(job.program(), _LOADING) as run:
-        fresh = run.check(lambda done: job.tell("Running rules", _LOADING + done * (1 - _LOADING)))
-    if not fresh.failed:  # a limit may not be passed next time
-        cache.store(name, lambda file: file.write(cache.sealed(fresh.model_dump_json().encode())))
-    return fresh
+    with job.loaded(_LOADING) as run:
+        return job.fresh_report(run)
 
 
 def query(*inputs: PathLike, expression: str, **options: Unpack[Options]) -> Answer:
@@ -71,12 +68,14 @@ def why(*inputs: PathLike, rule: str, **options: Unpack[Options]) -> Why:
         return run.why(rule)
 
 
-def pictures(*inputs: PathLike, **options: Unpack[Options]) -> "Pictures":
-    """The data of the HTML report's timeline and roofline."""
-    from horus_rules.diagnose import pictures
+def check_with_pictures(*inputs: PathLike, **options: Unpack[Options]) -> tuple[Report, "Pictures"]:
+    """The report, and the data of the HTML report's timeline and roofline."""
+    from horus_rules.diagnose.pictures import pictures
 
-    with open_run(*inputs, **options) as run:
-        return pictures.pictures(run.analysis.graph)
+    job = _Job(inputs, options)
+    report = job.saved_report()
+    with job.loaded(_LOADING) as run:
+        return report or job.fresh_report(run), pictures(run.analysis.graph)
 
 
 def diff(a: PathLike, b: PathLike, window: str = "auto", progress: Progress | None = None) -> "Diff":
@@ -105,10 +104,9 @@ def open_run(
 ) -> Iterator["LoadedRun"]:
     """Loads a run once, for many questions. `checking` can refuse before any trace is read."""
     job = _Job(inputs, options)
-    program = job.program()
     if checking:
-        checking(program)
-    with job.loaded(program) as run:
+        checking(job.program())
+    with job.loaded() as run:
         yield run
 
 
@@ -147,37 +145,52 @@ class _Job:
         )
         self.tell: Progress = options.get("progress") or (lambda stage, done: None)
         self._window = Window.parse(options.get("window", "auto"))
-        self._rules = rule_files(options.get("rules", ()), self.settings)
+        self._packs = find_packs(self.settings)
+        self._rules = list_rule_files([*self._packs.values(), *_paths(options.get("rules", ()))])
+        self._program: Program | None = None
         hardware = [*map(self.settings.located, self.settings.hardware), *_paths(options.get("hardware", ()))]
         files = list_inputs(_paths(inputs))
         self._inputs = Inputs(files, Path(source) if source else None, options.get("run"), hardware, gpu)
         other = _paths(options.get("baseline", ()))
         self._baseline = Inputs(list_inputs(other), hardware=hardware, gpu=gpu) if other else None
 
-    def key(self) -> str:
+    def saved_report(self) -> Report | None:
+        return cache.load(self._report_name, _read_report)
+
+    def fresh_report(self, run: "LoadedRun") -> Report:
+        report = run.check(lambda done: self.tell("Running rules", _LOADING + done * (1 - _LOADING)))
+        if not report.failed:  # a limit may not be passed next time
+            content = cache.sealed(report.model_dump_json().encode())
+            cache.store(self._report_name, lambda file: file.write(content))
+        return report
+
+    @cached_property
+    def _report_name(self) -> str:
         rules = self._rules
         if any(re.search(r"\bimport\b", read_typed(path)) for path in rules):
             rules = [Path(module.scope.source.name) for module in self.program().modules]
-        choices = (self._window, self.settings.model_dump(), self.settings.file, find_packs(self.settings))
-        return cache.key(
-            self._inputs.key, self._baseline and self._baseline.key, cache.fingerprint(rules), choices
-        )
+        choices = (self._window, self.settings.model_dump(), self.settings.file, self._packs)
+        runs = (self._inputs.key, self._baseline and self._baseline.key)
+        return cache.key(runs, cache.fingerprint(rules), choices) + ".report"
 
     def program(self) -> "Program":
         from horus_rules.diagnose.pipeline import load_program
 
-        return load_program(self._rules, self.settings)
+        self._program = self._program or load_program(self._rules, self.settings, self._packs)
+        return self._program
 
     @contextmanager
-    def loaded(self, program: "Program", share: float = 1) -> Iterator["LoadedRun"]:
+    def loaded(self, share: float = 1) -> Iterator["LoadedRun"]:
         from horus_rules.diagnose.loaded import LoadedRun
         from horus_rules.diagnose.pipeline import analyse
 
         def tell(stage: str, done: float) -> None:
             self.tell(stage, done * share)
 
-        with analyse(self._inputs, self._baseline, program, self.settings, self._window, tell) as analysis:
-            yield LoadedRun(analysis)
+        if self._rules or self.settings != Settings():
+            self.program()  # a mistake in them is reported before any trace is read
+        with analyse(self._inputs, self._baseline, self.program, self.settings, self._window, tell) as found:
+            yield LoadedRun(found)
 
 
 def _paths(given: Paths) -> list[Path]:

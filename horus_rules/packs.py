@@ -1,5 +1,6 @@
 """Rule packs: folders of `.horus` files, named in the settings or installed as Python packages."""
 
+from fnmatch import fnmatchcase
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,7 +18,7 @@ def find_packs(settings: Settings) -> dict[str, Path]:
     packs = {
         name: _folder_of(name, module)
         for name, module in sorted(installed.items())
-        if PREFIX + name not in settings.ignore
+        if not _is_ignored(name, settings)
     }
     for given in settings.packs:
         if (folder := settings.located(given)).is_dir():
@@ -26,7 +27,11 @@ def find_packs(settings: Settings) -> dict[str, Path]:
                 raise settings.error(given, f"two packs are named `{name}`; rename one of the folders")
         elif given not in installed:
             raise settings.error(given, f"the pack `{given}` is neither a folder nor installed")
-    return {name: folder for name, folder in packs.items() if PREFIX + name not in settings.ignore}
+    return {name: folder for name, folder in packs.items() if not _is_ignored(name, settings)}
+
+
+def _is_ignored(name: str, settings: Settings) -> bool:
+    return any(each.startswith(PREFIX) and fnmatchcase(PREFIX + name, each) for each in settings.ignore)
 
 
 def _folder_of(name: str, module: str) -> Path:

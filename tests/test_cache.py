@@ -1,10 +1,12 @@
 import os
+from unittest.mock import Mock
 
 import pytest
 
 import horus_rules
-from horus_rules import cache
+from horus_rules import cache, packs
 from horus_rules.diagnose import pipeline
+from tests.rule_files import rule, write
 from tests.traces import GEMM, Trace
 
 
@@ -21,6 +23,19 @@ def test_a_second_run_does_not_read_the_trace(path, monkeypatch):
     monkeypatch.setattr(pipeline, "load", None)
     assert horus_rules.check(path) == first
     assert horus_rules.check(path, window="0:2us").devices[0].ledger_ns == {"gemm": 2000}
+
+
+@pytest.mark.parametrize("output", ["json", "html"])
+def test_a_check_does_each_slow_thing_once(path, cli, monkeypatch, output):
+    write(
+        path.parent, helpers="def some(n: Count) = n > 0", mine="from .helpers import some\n" + rule("mine")
+    )
+    slow = [(packs, "entry_points"), (pipeline, "compile_program"), (pipeline, "loading")]
+    for module, name in slow:
+        monkeypatch.setattr(module, name, Mock(wraps=getattr(module, name)))
+    arguments = ["--rules", path.parent / "mine.horus", "--select", "pack:built-in", "--format", output]
+    assert cli("check", path, *arguments).exit_code == 0
+    assert [getattr(module, name).call_count for module, name in slow] == [1, 1, 1]
 
 
 def test_an_edit_that_keeps_size_and_time_is_noticed(path):

@@ -40,6 +40,15 @@ def test_packs_selection_and_thresholds(check, tmp_path):
     assert check("nonsense", "--config", "none", "--select", "kv").exit_code == 0
 
 
+def test_a_pattern_ignores_packs(check):
+    assert (
+        check('packs = ["team"]\nselect = ["kernels"]\nignore = ["pack:te*"]')
+        .ranks.keys()
+        .isdisjoint(["norm_a", "norm_b"])
+    )
+    assert list(check(TEAM + 'ignore = ["pack:other*", "pack:built*"]').ranks) == ["norm_a", "norm_b"]
+
+
 def test_pyproject(check):
     assert list(check(f"[project]\n[tool.horus-rules]\n{TEAM}", name="pyproject.toml").ranks) == [
         "norm_a",

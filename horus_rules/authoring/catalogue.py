@@ -9,7 +9,6 @@ from horus_rules.lang.blocks import Block, plain_text
 from horus_rules.lang.declarations import ALWAYS_NEEDED, AREAS, Remedy, Rule
 from horus_rules.lang.parser import subtrees
 from horus_rules.lang.program import Program
-from horus_rules.packs import find_packs
 from horus_rules.settings import Settings
 
 
@@ -71,13 +70,13 @@ def by_area(program: Program) -> list[Rule]:
 
 
 def list_rules(program: Program, settings: Settings) -> list[Listed]:
-    packs, chosen = find_packs(settings), {rule.name for rule in selected(program, settings)}
+    chosen = {rule.name for rule in selected(program, settings)}
     return [
         Listed(
             rule=rule.name,
             area=rule.area,
             title=rule.title,
-            pack=pack_of(rule, packs),
+            pack=pack_of(rule, program.packs),
             file=rule.place.source.name,
             selected=rule.name in chosen,
         )

@@ -10,7 +10,7 @@ from horus_rules.cli import options
 from horus_rules.cli.common import ABOVE_LIMIT, print_json, reporting_errors
 from horus_rules.cli.formats import DOCUMENTS, ReportFormat, ReportFormatOption, print_document
 from horus_rules.cli.progress import progress_bar
-from horus_rules.diagnose.report import Report
+from horus_rules.diagnose.report import Report, Why
 from horus_rules.errors import HorusError
 from horus_rules.render.terminal import console
 from horus_rules.units import format_share, parse_share
@@ -58,13 +58,17 @@ def check(
             gpu=gpu,
             hardware=hardware or (),
         )
+        result: Report | Why
+        pictures = None
         with progress_bar() as chosen["progress"]:
-            result = api.why(*inputs, rule=why, **chosen) if why else api.check(*inputs, **chosen)
-        chosen["progress"] = None
+            if output is ReportFormat.HTML:
+                result, pictures = api.check_with_pictures(*inputs, **chosen)
+            else:
+                result = api.why(*inputs, rule=why, **chosen) if why else api.check(*inputs, **chosen)
         if output is ReportFormat.JSON:
             print_json(result.model_dump())
         elif output in DOCUMENTS and isinstance(result, Report):
-            print_document(result, output, lambda: api.pictures(*inputs, **chosen), verbose)
+            print_document(result, output, pictures, verbose)
         elif isinstance(result, Report):
             from horus_rules.render.report import print_report
 

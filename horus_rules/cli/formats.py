@@ -1,7 +1,6 @@
 """The formats that only `check` has: the report as a document."""
 
 import sys
-from collections.abc import Callable
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,9 +25,7 @@ ReportFormatOption = Annotated[ReportFormat, typer.Option("--format", help="See 
 DOCUMENTS = (ReportFormat.MARKDOWN, ReportFormat.SARIF, ReportFormat.HTML)
 
 
-def print_document(
-    report: Report, output: ReportFormat, pictures: Callable[[], "Pictures"], verbose: bool
-) -> None:
+def print_document(report: Report, output: ReportFormat, pictures: "Pictures | None", verbose: bool) -> None:
     if output is ReportFormat.SARIF:
         from horus_rules.render.sarif import as_sarif
 
@@ -36,7 +33,8 @@ def print_document(
     elif output is ReportFormat.HTML:
         from horus_rules.render.html import as_html
 
-        sys.stdout.write(as_html(report, pictures()))
+        assert pictures
+        sys.stdout.write(as_html(report, pictures))
     else:
         from horus_rules.render.markdown import as_markdown
 

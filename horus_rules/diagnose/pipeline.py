@@ -1,6 +1,6 @@
 """From files and rule texts to an analysis, by way of the cache."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,14 +21,17 @@ from horus_rules.packs import find_packs
 from horus_rules.settings import Settings
 
 
-def load_program(files: Sequence[Path], settings: Settings | None = None) -> Program:
+def load_program(
+    files: Sequence[Path], settings: Settings | None = None, packs: Mapping[str, Path] | None = None
+) -> Program:
     """`files` include those of the packs. Raises on any mistake in them, or in what the settings name."""
     chosen = settings or Settings()
     origin = f"{chosen.file} or --set, " * bool(chosen.file)
     overrides = {
         name: Source(f"{origin}the threshold {name}", text) for name, text in chosen.thresholds.items()
     }
-    program = compile_program([*map(Source.read, files)], find_packs(chosen), overrides).sound()
+    packs = find_packs(chosen) if packs is None else packs
+    program = compile_program([*map(Source.read, files)], packs, overrides).sound()
     known = {parameter.name for parameter in program.parameters}
     for name in overrides.keys() - known:
         hint = did_you_mean(name, known) or "; `rules explain RULE` lists a rule's"
@@ -52,15 +55,18 @@ def loading(inputs: Inputs, progress: Progress) -> Iterator[Graph]:
 def analyse(
     inputs: Inputs,
     baseline: Inputs | None,
-    program: Program,
+    program: Callable[[], Program],
     settings: Settings,
     window: Window,
     progress: Progress,
 ) -> Iterator[Analysis]:
-    other = None
-    if baseline:
-        with loading(baseline, progress) as whole:
-            # A range counts from one run's own start, and means nothing in another.
-            other = with_window(whole, Window("auto") if window.mode == "range" else window)
-    with loading(inputs, progress) as graph:
-        yield Analysis(with_window(graph, window, has_baseline=bool(other)), program, settings, other)
+    """The rules are checked while the files are read, as NumPy and SQLite leave Python idle."""
+    with ThreadPoolExecutor(1) as background:
+        checking, other = background.submit(program), None
+        if baseline:
+            with loading(baseline, progress) as whole:
+                # A range counts from one run's own start, and means nothing in another.
+                other = with_window(whole, Window("auto") if window.mode == "range" else window)
+        with loading(inputs, progress) as whole:
+            graph = with_window(whole, window, has_baseline=bool(other))
+            yield Analysis(graph, checking.result(), settings, other)

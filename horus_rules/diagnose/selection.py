@@ -6,7 +6,7 @@ from pathlib import Path
 from horus_rules.errors import did_you_mean
 from horus_rules.lang.declarations import AREAS, Rule
 from horus_rules.lang.program import Program
-from horus_rules.packs import PREFIX, find_packs
+from horus_rules.packs import PREFIX
 from horus_rules.resources import RULES
 from horus_rules.settings import Settings
 
@@ -15,9 +15,8 @@ BUILT_IN = "built-in"
 
 def selected(program: Program, settings: Settings) -> list[Rule]:
     """Also refuses a name that is no rule's, since a misspelt one would silently do nothing."""
-    packs = find_packs(settings) if any(PREFIX in each for each in settings.select) else {}
     labels = {
-        rule.name: (rule.name, rule.area, f"{PREFIX}{pack_of(rule, packs)}")
+        rule.name: (rule.name, rule.area, f"{PREFIX}{pack_of(rule, program.packs)}")
         for rule in program.rules.values()
     }
 

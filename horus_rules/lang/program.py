@@ -41,6 +41,7 @@ class Program:
     declared: Declared = field(default_factory=Declared)
     modules: list[Module] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    packs: dict[str, Path] = field(default_factory=dict)  # each one's folder
 
     def sound(self) -> "Program":
         if self.problems:
@@ -77,6 +78,7 @@ def compile_program(
         base = _shipped(shipped, tuple(of_files))
     program = Program(*map(copy, vars(base).values()))
     program.declared = Declared(*map(copy, vars(base.declared).values()))
+    program.packs |= packs or {}
     for name in {name.partition(".")[0] for name in changed if "." in name} & program.rules.keys():
         try:
             program.rules[name] = with_parameters(program.rules[name], program, changed)
@@ -84,7 +86,7 @@ def compile_program(
             program.problems += error.problems
     rechecked = {each.name: each for rule in program.rules.values() for each in rule.parameters}
     program.parameters = [rechecked.get(each.name, each) for each in program.parameters]
-    _extend(program, Loader(program.shared, packs or {}, changed, Errors()), (*by_path.values(),))
+    _extend(program, Loader(program.shared, program.packs, changed, Errors()), (*by_path.values(),))
     return program
 
 
