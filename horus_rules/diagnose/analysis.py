@@ -32,6 +32,7 @@ class Analysis:
     ) -> None:
         self.graph, self.program, self.settings = graph, program, settings or Settings()
         self.evaluator = Evaluator(Store(graph, baseline, self.settings.memory_limit))
+        self.baseline_graph = baseline
         self._baseline = baseline and Analysis(baseline, program, settings)
         self.warnings: list[str] = []
         self._tested: dict[str, list[tuple[Type, dict[int, bool]]]] = {}

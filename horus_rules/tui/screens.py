@@ -11,7 +11,7 @@ SCREENS = {
     "overview": "OverviewScreen",
     # findings
     # walk
-    # timeline
+    "timeline": "TimelineScreen",
     # query
     # experiments
 }

@@ -1,0 +1,102 @@
+"""A run as charts of lanes. Any view of one costs the same few searches, however many events it has."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from horus_rules.diagnose.browse.rows import Events
+from horus_rules.diagnose.timeline import perfetto
+from horus_rules.diagnose.timeline.block import Block, median_steps
+from horus_rules.diagnose.timeline.chart import Chart, Lane, Stretch, around
+from horus_rules.diagnose.timeline.compare import compared, on_side
+from horus_rules.diagnose.timeline.lanes import Lanes, ledger
+from horus_rules.diagnose.timeline.load import batch_lanes, load_lanes, log_lanes, on_own_clock
+from horus_rules.diagnose.timeline.marks import Marks, is_sampled
+from horus_rules.graph.model import Graph
+from horus_rules.graph.table import Table
+
+_NOTHING = (
+    "There is nothing to draw: this input has no GPU or host activity, and no samples of a server's load. "
+    "`horus-rules capture` records all three."
+)
+_NO_BLOCK = (
+    "No decoder block was found. That takes a GPU trace with whole steps and the kernels inside their "
+    "graphs: give `nsys` the option `--cuda-graph-trace=node`, or use `horus-rules capture`."
+)
+
+
+class Timeline:
+    def __init__(self, graph: Graph, baseline: Graph | None = None) -> None:
+        self.graph = graph
+        self.run = _run(graph)
+        self.log = _log(graph)
+        self.block = _block(graph, baseline)
+        self.compare = baseline and compared(_run(baseline), self.run, baseline, graph)
+
+    @property
+    def charts(self) -> list[Chart]:
+        return [chart for chart in (self.run, self.log, self.block, self.compare) if chart]
+
+    def marks(self, title: str, groups: Sequence[Events]) -> tuple[Chart, Marks] | None:
+        """The events, and the chart whose clock they are on."""
+        if not (groups := [group for group in groups if len(group.start)]):
+            return None
+        logged = [group for group in groups if is_sampled(self.graph, group)] if self.log else []
+        if self.log and len(logged) == len(groups):
+            return self.log, Marks(self.graph, title, logged)
+        return self.run, Marks(self.graph, title, [group for group in groups if group not in logged])
+
+    def export(self, chart: Chart, stretch: Stretch, folder: Path) -> Path:
+        """Writes what the run did in a stretch of the chart to a new file, for Perfetto."""
+        if chart is self.log:
+            return perfetto.export(None, chart.load, stretch, folder)
+        return perfetto.export(self.graph, self.run.load, stretch, folder)
+
+
+def _run(graph: Graph) -> Chart:
+    lanes, load = [*Lanes(graph).all(), *batch_lanes(graph)], load_lanes(graph)
+    devices, hosts, servers, batches = (graph[name] for name in ("devices", "hosts", "servers", "batches"))
+    hosts = hosts[hosts.last > hosts.first]
+    timed = servers[~np.isin(np.arange(len(servers)), on_own_clock(graph)) & (servers.last > servers.first)]
+    with_steps = graph["hosts"][graph["steps"].host[graph["steps"].device < 0]]
+    focus = _focus(next(filter(len, (devices, with_steps, servers, hosts)), hosts))
+    whole = around(
+        *(pair for owners in (devices, hosts, timed) for pair in zip(owners.first, owners.last, strict=True)),
+        *[(batches.start.min(), batches.end.max())] if len(batches) else [],
+        focus,
+    )
+    return Chart("Run", lanes, load, whole, focus, focus, "" if lanes or load else _NOTHING)
+
+
+def _log(graph: Graph) -> Chart | None:
+    if not (load := list(log_lanes(graph))):
+        return None
+    whole = around(*((lane.track.pieces.start[0], lane.track.pieces.end[-1]) for lane in load))
+    return Chart("Log", [], load, whole, whole, whole, "On the log's own clock, which is not the trace's")
+
+
+def _block(graph: Graph, baseline: Graph | None) -> Chart:
+    blocks = ((phase, Block.of(graph, step)) for phase, step in median_steps(graph).items())
+    phase, block = next(((phase, block) for phase, block in blocks if block), (None, None))
+    if phase is None or block is None:
+        return Chart("Block", [], [], (0, 1), (0, 1), (0, 1), _NO_BLOCK)
+    lanes, stretch, note = _folded(block), block.stretch, block.summary.capitalize()
+    step = baseline and median_steps(baseline).get(phase)
+    if baseline and step is not None and (old := Block.of(baseline, step)):
+        shift = stretch[0] - old.stretch[0]
+        before, after = on_side(_folded(old), "before", shift), on_side(lanes, "after")
+        lanes = [before[0], after[0], *before[1:], *after[1:]]
+        stretch = around(stretch, (stretch[0], old.stretch[1] + shift))
+        note = f"Median {phase.name.lower()} block: {old.length} before, {block.length} after"
+    return Chart("Block", lanes, [], stretch, stretch, stretch, note)
+
+
+def _folded(block: Block) -> list[Lane]:
+    cut = partial(ledger, block.graph, block.device, within=block.stretch)
+    return [Lane(f"block x{len(block.alike)}", block.graph, cut, block.summary, is_rank=True), *block.lanes()]
+
+
+def _focus(owners: Table) -> Stretch:
+    return around(*zip(owners.focus_start, owners.focus_end, strict=True))
