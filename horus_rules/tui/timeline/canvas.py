@@ -155,19 +155,18 @@ class Canvas(Widget):
         return self._cells[key]
 
     def _with_cursor(self, view: View, lane: Lane, rows: Rows) -> Rows:
+        """It covers one cell of its own lane, and elsewhere shows only where there is nothing."""
         rows, column, palette = [[*row] for row in rows], view.column, self.palette
         for row in rows:
-            glyph, style = row[column]
-            if lane is view.lane:
-                is_text = glyph not in BLOCKS and glyph not in "▏_·"
-                marker = (
-                    palette.written_on("cursor", True)
-                    if palette.has_colour
-                    else palette.style("text", bold=True)
-                )
-                row[column] = (glyph if is_text and palette.has_colour else "┃", marker)
-            elif glyph == " " and style == palette.style("text", "lane"):
+            if row[column] == (" ", palette.style("text", "lane")):
                 row[column] = ("│", palette.style("cursor", "lane", faint=True))
+        if lane is view.lane:
+            glyph = rows[0][column][0]
+            is_written = palette.has_colour and glyph not in f"{BLOCKS}▏│_·"
+            style = (
+                palette.written_on("cursor", True) if palette.has_colour else palette.style("text", bold=True)
+            )
+            rows[0][column] = (glyph if is_written else "◆", style)
         return rows
 
     def _labels(self, view: View, band: layout.Band) -> Iterator[list[Cell]]:

@@ -16,7 +16,7 @@ from horus_rules.tui.timeline.palette import Palette, letter_of, paint_of
 from horus_rules.tui.timeline.view import View
 from horus_rules.units import format_duration, format_share, format_value
 
-_MUTED = "$text-muted"
+_MUTED = "$foreground 65%"
 _LONGEST_NAME = 400
 
 

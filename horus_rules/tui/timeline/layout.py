@@ -50,9 +50,8 @@ def _spread(tree: list[tuple[Lane, int]], load: list[tuple[Lane, int]], room: in
     ranks, gauges = [lane for lane, _ in tree if lane.is_rank], [lane for lane, _ in load]
     heights = dict.fromkeys(ranks + gauges, 1)
     spaced = {lane for lane, _ in every[1:] if lane in heights}
-    spaced |= {
-        lane for (_, before), (lane, depth) in pairwise(tree) if before and not depth
-    }
+    spaced |= {lane.children[0] for lane in ranks if lane.is_open}
+    spaced |= {lane for (_, before), (lane, depth) in pairwise(tree) if before and not depth}
     if len(spaced) > spare:
         spaced = set(gauges[:1]) if tree and spare else set()
     spare -= len(spaced)
