@@ -113,6 +113,13 @@ def test_repeats_with_seeds_of_their_own_are_pooled_and_the_interval_widened(com
     assert (found.outcome, len(found.workloads)) == ("undecided", 1) and "widened" in said(found)
 
 
+def test_a_chance_twin_among_prompts_of_one_length_leaves_no_run_out(compared):
+    control = [result(rate, prompt=prompt) for rate, prompt in ((100, 100), (101, 99.99), (100.5, 99.98))]
+    candidate = [result(rate, prompt=prompt) for rate, prompt in ((110, 100), (111, 99.97), (112, 99.96))]
+    found = compared(control, candidate)
+    assert (found.outcome, found.unmatched) == ("better", [])
+
+
 def test_equivalent_needs_the_interval_inside_the_margin(compared):
     sides = repeats(100, 100.4, 99.8), repeats(101, 101.2, 100.9)
     assert compared(*sides).outcome == "equivalent"

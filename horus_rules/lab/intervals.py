@@ -20,6 +20,10 @@ class Effect:
     error: float
     freedom: float
 
+    @property
+    def ratio(self) -> float:
+        return _ratio(self.mean)
+
     def interval(self, confidence: float) -> Interval:
         from scipy.special import stdtrit
 

@@ -34,7 +34,7 @@ def compare_results(
     return Comparison(
         schema=1,
         outcome="undecided" if withheld else outcome,
-        ratio=ratio.value,
+        ratio=ratio.effect.ratio,
         interval=ratio.interval(confidence),
         confidence=confidence,
         margin=margin,
@@ -81,7 +81,7 @@ def _matched(group: Group, scale: float, margin: float) -> Matched:
     outcome, confidence = ratio.judge(margin)
     return Matched(
         **_workload(group),
-        ratio=ratio.value,
+        ratio=ratio.effect.ratio,
         interval=None if ratio.method == "single" else ratio.interval(confidence),
         outcome=outcome,
         control=_figures(group.control),

@@ -1,7 +1,7 @@
 """Pairs the two sides' runs by workload. Neither a file's name nor its result plays any part."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from horus_rules.lab.compare.runs import Run
 from horus_rules.units import counted, format_number
 
 _ALIKE = 1.1  # mean lengths further apart than this are different workloads
+_AS_ONE = 1.01  # as the prompts of one fixed length are, from seed to seed
 
 
 class Load(NamedTuple):
@@ -114,7 +115,7 @@ def _by_length(group: Group, which: int) -> list[Group]:
     return group.split(lambda run: first_of[run.lengths[which]])
 
 
-def _by_prompts(group: Group) -> Iterator[Group]:
+def _by_prompts(group: Group) -> list[Group]:
     """Runs with just the same number of input tokens had the same prompts. With no such twins, all count."""
     control, candidate = ({run.lengths[0] for run in side} for side in group.sides)
     twins = sorted(control & candidate)
@@ -123,4 +124,8 @@ def _by_prompts(group: Group) -> Iterator[Group]:
         own = run.lengths[0]  # which lacks the tokens of any request that failed
         return min(twins, key=lambda twin: abs(twin - own)) if run.result.failed else own
 
-    yield from group.split(prompts_of) if twins else [group]
+    if not twins:
+        return [group]
+    parts, every = group.split(prompts_of), control | candidate
+    by_chance = not all(part.is_matched for part in parts) and max(every) <= min(every) * _AS_ONE
+    return [group] if by_chance else parts

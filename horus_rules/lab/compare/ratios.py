@@ -28,10 +28,6 @@ class Ratio:
     method: Method
     slack: float  # the logarithm of how far the two sides' work differs
 
-    @property
-    def value(self) -> float:
-        return math.exp(self.effect.mean)
-
     def interval(self, confidence: float) -> Interval:
         """Other lengths could move throughput by about as much as they differ, so they widen it."""
         low, high = self.effect.interval(confidence)

@@ -67,7 +67,8 @@ def read_results(source: str) -> Results:
                     seen.add(run.result)
                     results.runs.append(run)
         elif not file.folder:
-            raise InputError(file.path, "this is not a benchmark result", _KINDS)
+            cause = "this is not a benchmark result" if head else "the file is empty"
+            raise InputError(file.path, cause, _KINDS)
         elif captures.isdisjoint(file.path.parents):
             results.notes["Files that are not benchmark results were skipped."].append(file.path)
     if not results.runs:
