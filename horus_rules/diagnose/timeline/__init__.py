@@ -8,7 +8,7 @@ import numpy as np
 
 from horus_rules.diagnose.browse.rows import Events
 from horus_rules.diagnose.timeline import perfetto
-from horus_rules.diagnose.timeline.block import Block, median_steps
+from horus_rules.diagnose.timeline.block import block_charts
 from horus_rules.diagnose.timeline.chart import Chart, Lane, Stretch, around
 from horus_rules.diagnose.timeline.compare import compared, on_side
 from horus_rules.diagnose.timeline.lanes import Lanes, ledger
@@ -21,10 +21,6 @@ _NOTHING = (
     "There is nothing to draw: this input has no GPU or host activity, and no samples of a server's load. "
     "`horus-rules capture` records all three."
 )
-_NO_BLOCK = (
-    "No decoder block was found. That takes a GPU trace with whole steps and the kernels inside their "
-    "graphs: give `nsys` the option `--cuda-graph-trace=node`, or use `horus-rules capture`."
-)
 
 
 class Timeline:
@@ -32,12 +28,8 @@ class Timeline:
         self.graph = graph
         self.run = _run(graph)
         self.log = _log(graph)
-        self.block = _block(graph, baseline)
-        self.compare = baseline and compared(_run(baseline), self.run, baseline, graph)
-
-    @property
-    def charts(self) -> list[Chart]:
-        return [chart for chart in (self.run, self.log, self.block, self.compare) if chart]
+        comparison = baseline and compared(_run(baseline), self.run, baseline, graph)
+        self.charts = [*filter(None, (self.run, self.log, comparison)), *block_charts(graph, baseline)]
 
     def marks(self, title: str, groups: Sequence[Events]) -> tuple[Chart, Marks] | None:
         """The events, and the chart whose clock they are on."""
@@ -75,27 +67,6 @@ def _log(graph: Graph) -> Chart | None:
         return None
     whole = around(*((lane.track.pieces.start[0], lane.track.pieces.end[-1]) for lane in load))
     return Chart("Log", [], load, whole, whole, whole, "On the log's own clock, which is not the trace's")
-
-
-def _block(graph: Graph, baseline: Graph | None) -> Chart:
-    blocks = ((phase, Block.of(graph, step)) for phase, step in median_steps(graph).items())
-    phase, block = next(((phase, block) for phase, block in blocks if block), (None, None))
-    if phase is None or block is None:
-        return Chart("Block", [], [], (0, 1), (0, 1), (0, 1), _NO_BLOCK)
-    lanes, stretch, note = _folded(block), block.stretch, block.summary.capitalize()
-    step = baseline and median_steps(baseline).get(phase)
-    if baseline and step is not None and (old := Block.of(baseline, step)):
-        shift = stretch[0] - old.stretch[0]
-        before, after = on_side(_folded(old), "before", shift), on_side(lanes, "after")
-        lanes = [before[0], after[0], *before[1:], *after[1:]]
-        stretch = around(stretch, (stretch[0], old.stretch[1] + shift))
-        note = f"Median {phase.name.lower()} block: {old.length} before, {block.length} after"
-    return Chart("Block", lanes, [], stretch, stretch, stretch, note)
-
-
-def _folded(block: Block) -> list[Lane]:
-    cut = partial(ledger, block.graph, block.device, within=block.stretch)
-    return [Lane(f"block x{len(block.alike)}", block.graph, cut, block.summary, is_rank=True), *block.lanes()]
 
 
 def _focus(owners: Table) -> Stretch:

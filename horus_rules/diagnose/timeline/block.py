@@ -7,26 +7,42 @@ from functools import partial
 
 import numpy as np
 
-from horus_rules.diagnose.diff.steps import steps_in
-from horus_rules.diagnose.timeline.chart import Lane, Stretch, around
+from horus_rules.diagnose.timeline.chart import Chart, Lane, Stretch, around
+from horus_rules.diagnose.timeline.compare import median_steps, on_side
+from horus_rules.diagnose.timeline.lanes import ledger
 from horus_rules.diagnose.timeline.track import pieces_of
 from horus_rules.graph.model import Graph
 from horus_rules.graph.table import MISSING, Array, groups
-from horus_rules.graph.vocabulary import FAMILIES, Phase, Role, Stage, words
+from horus_rules.graph.vocabulary import FAMILIES, Role, Stage, words
 from horus_rules.units import counted, format_duration, format_share
 
+_NO_BLOCK = (
+    "No decoder block was found. That takes whole steps of a model, with the kernels inside their graphs: "
+    "give `nsys` the option `--cuda-graph-trace=node`, or use `horus-rules capture`."
+)
 
-def median_steps(graph: Graph) -> dict[Phase, int]:
-    """For each phase its median step on the first rank or host, the phase that takes most time first."""
-    steps, devices = graph["steps"], graph["devices"]
-    if not len(steps):
-        return {}
-    first = steps.device == devices.rank.argmin() if len(devices) else steps.host == steps.host[0]
-    own = {phase: ids[first[ids]] for phase in Phase if first[ids := steps_in(graph, phase)].any()}
-    order = sorted(own, key=lambda p: (steps.warm[own[p]].any(), steps.duration[own[p]].sum()), reverse=True)
-    return {
-        p: int(own[p][np.argsort(steps.duration[own[p]], kind="stable")[len(own[p]) // 2]]) for p in order
-    }
+
+def block_charts(graph: Graph, baseline: Graph | None) -> list[Chart]:
+    """One for each phase, with the baseline's block of that phase beside it."""
+    earlier, charts = median_steps(baseline) if baseline else {}, []
+    for phase, step in median_steps(graph).items():
+        if block := Block.of(graph, step):
+            old = Block.of(baseline, earlier[phase]) if baseline and phase in earlier else None
+            charts.append(_chart(f"{phase.name.capitalize()} block", block, old))
+    if charts or not len(graph["devices"]):
+        return charts
+    return [Chart("Block", [], [], (0, 1), (0, 1), (0, 1), _NO_BLOCK)]
+
+
+def _chart(name: str, block: "Block", old: "Block | None") -> Chart:
+    lanes, stretch, note = [*block.lanes()], block.stretch, block.summary.capitalize()
+    if old:
+        shift = stretch[0] - old.stretch[0]
+        before, after = on_side(old.lanes(), "before", shift), on_side(lanes, "after")
+        lanes = [before[0], after[0], *before[1:], *after[1:]]
+        stretch = around(stretch, (stretch[0], old.stretch[1] + shift))
+        note = f"{old.length} before, {block.length} after"
+    return Chart(name, lanes, [], stretch, stretch, stretch, note, zero=stretch[0], figures="time  of step")
 
 
 @dataclass(frozen=True)
@@ -67,27 +83,26 @@ class Block:
         return format_duration(self.stretch[1] - self.stretch[0])
 
     @property
-    def device(self) -> int:
-        return int(self.graph["steps"].device[self.step])
-
-    @property
     def summary(self) -> str:
-        steps = self.graph["steps"]
-        return (
-            f"layer {self.graph['kernels'].layer[self.kernels[0]]} of {words(Phase)[steps.phase[self.step]]} "
-            f"step {steps.index[self.step]}, {self.length}, "
-            f"stands for {len(self.alike)} of {counted(self.layers, 'layer')}"
-        )
+        layer, step = self.graph["kernels"].layer[self.kernels[0]], self.graph["steps"].index[self.step]
+        return f"layer {layer} of step {step}, for {len(self.alike)} of {counted(self.layers, 'layer')}"
 
     def lanes(self) -> Iterator[Lane]:
-        """One for each kernel, with what it and its like in the other layers take of the step."""
-        kernels, step = self.graph["kernels"], self.graph["steps"].duration[self.step]
+        """The block, then each kernel, with what it and its like in the other layers take of the step."""
+        graph, kernels, step = self.graph, self.graph["kernels"], self.graph["steps"][self.step :]
+        cut = partial(ledger, graph, int(step.device[0]), within=self.stretch)
+        name, figure = f"block x{len(self.alike)}", f"{self.length}{'':6}"
+        yield Lane(name, graph, cut, self.summary, is_rank=True, figure=figure)
         for row, alike in zip(self.kernels.tolist(), self.alike.T, strict=True):
-            role, share = kernels.role[row], format_share(kernels.exposed[alike].sum() / max(step, 1))
+            role, share = (
+                kernels.role[row],
+                format_share(kernels.exposed[alike].sum() / max(step.duration[0], 1)),
+            )
             yield Lane(
                 FAMILIES[kernels.family[row]] if role == MISSING else words(Role)[role],
-                self.graph,
-                partial(pieces_of, self.graph, "kernels", np.array([row])),
-                f"with its like in {counted(len(alike), 'layer')}, {share} of the step",
-                note=f"{format_duration(kernels.duration[row])}, {share}",
+                graph,
+                partial(pieces_of, graph, "kernels", np.array([row])),
+                f"{share} of the step, over {counted(len(alike), 'layer')}",
+                figure=f"{format_duration(kernels.duration[row])}{share:>6}",
+                is_single=True,
             )

@@ -33,7 +33,8 @@ class Lane:
     holds: Callable[[str, int], bool] = lambda table, row: False  # whether an event is at home here
     is_rank: bool = False
     gauge: Gauge | None = None
-    note: str = ""  # written beside its only event
+    is_single: bool = False  # it has one event, whose name may go beside it
+    figure: str = ""  # goes beside its own name
     shift: int = 0  # from its run's clock to the chart's
     side: str = ""  # `before` or `after`, where two runs are compared
     _track: Track | None = field(default=None, init=False)
@@ -71,6 +72,8 @@ class Chart:
     home: Stretch  # what to show first
     focus: Stretch  # what the rules judged
     note: str = ""  # what it shows, or with no lanes why it is empty
+    zero: int = 0  # the moment that its ruler counts from
+    figures: str = ""  # a heading for those of its lanes
 
     def path_to(self, table: str, row: int) -> list[Lane]:
         """An event's lane, after those that it lies in."""

@@ -22,21 +22,22 @@ def ruler(view: View, palette: Palette) -> tuple[str, list[Cell]]:
     """Where ticks would be long they count from a moment, which comes first."""
     lengths = (factor * 10**power for power in range(19) for factor in (1, 2, 5))
     apart = next(length for length in lengths if length >= view.step * _BETWEEN_TICKS)
-    ticks = range(-(-view.start // apart) * apart, view.end, apart)
-    origin, scale = 0, max(abs(view.start), abs(view.end))
+    start, end = view.start - view.chart.zero, view.end - view.chart.zero
+    ticks = range(-(-start // apart) * apart, end, apart)
+    origin, scale = 0, max(abs(start), abs(end))
     if any(len(exactly(tick, scale)) > _LONGEST_TICK for tick in ticks):
-        round_number = 10 ** len(str(view.end - view.start))
-        origin = view.start // round_number * round_number
-        scale = view.end - origin
+        round_number = 10 ** len(str(end - start))
+        origin = start // round_number * round_number
+        scale = end - origin
     style = palette.style("muted")
     row = [(" ", style)] * view.width
     for tick in ticks:
         column, text = (
-            (tick - view.start) // view.step,
+            (tick - start) // view.step,
             f"▏{'+' * bool(origin)}{exactly(tick - origin, scale)}",
         )
         write(row, column, text if column + len(text) <= view.width else text[0], style)
-    return exactly(origin) if origin else "", row
+    return exactly(origin) if origin else view.chart.figures, row
 
 
 def position_bar(view: View, palette: Palette) -> list[Cell]:

@@ -15,6 +15,7 @@ from horus_rules.diagnose.timeline.chart import Lane
 from horus_rules.render.terminal import inert
 from horus_rules.tui.timeline import axis, layout
 from horus_rules.tui.timeline.cells import BLOCKS, Cell, Rows, clipped, event_cells, gauge_cells, write
+from horus_rules.tui.timeline.names import EDGE, write_names
 from horus_rules.tui.timeline.palette import CLASSES, Palette
 from horus_rules.tui.timeline.view import View
 from horus_rules.units import format_duration, format_value
@@ -151,8 +152,11 @@ class Canvas(Widget):
             (lane, view.start, view.step, view.width, height),
             gauge_cells if lane.gauge else event_cells,
         )
-        self._cells[key] = kept.get(key) or paint(lane, view.edges, height, self.palette)
-        return self._cells[key]
+        if (rows := kept.get(key)) is None:
+            rows = paint(lane, view.edges, height, self.palette)
+            write_names(rows, lane, view.edges, self.palette)
+        self._cells[key] = rows
+        return rows
 
     def _with_cursor(self, view: View, lane: Lane, rows: Rows) -> Rows:
         """It covers one cell of its own lane, and elsewhere shows only where there is nothing."""
@@ -162,7 +166,7 @@ class Canvas(Widget):
                 row[column] = ("│", palette.style("cursor", "lane", faint=True))
         if lane is view.lane:
             glyph = rows[0][column][0]
-            is_written = palette.has_colour and glyph not in f"{BLOCKS}▏│_·"
+            is_written = palette.has_colour and glyph not in f"{BLOCKS}{EDGE}│_·"
             style = (
                 palette.written_on("cursor", True) if palette.has_colour else palette.style("text", bold=True)
             )
@@ -170,8 +174,8 @@ class Canvas(Widget):
         return rows
 
     def _labels(self, view: View, band: layout.Band) -> Iterator[list[Cell]]:
-        lane, figure, scale = band.lane, "", ""
-        assert lane
+        assert band.lane
+        lane, figure, scale = band.lane, band.lane.figure, ""
         if lane.gauge:
             (mean,), _ = lane.levels(np.array(view.under_cursor))
             figure = "" if np.isnan(mean) else format_value(round(float(mean), 3), lane.gauge.unit)

@@ -8,19 +8,14 @@ from rich.style import Style
 
 from horus_rules.diagnose.timeline.chart import Lane
 from horus_rules.diagnose.timeline.kinds import KINDS
-from horus_rules.graph.table import MISSING, Array
-from horus_rules.render.names import short_name
+from horus_rules.graph.table import Array
 from horus_rules.tui.timeline.palette import Palette, letter_of, paint_of
-from horus_rules.units import format_duration
 
 Cell = tuple[str, Style]
 Rows = list[list[Cell]]  # from the top
 
 BLOCKS = " ▁▂▃▄▅▆▇█"
-_EDGE = "▏"
 _FEW_EVENTS = 3  # a column with no more is an edge between events, and takes one colour
-_OVERHANG = 0.25  # of a column, which an event may lack and still be written on
-_SHORTEST_NAME = 3
 _FIRST = ("gemm", "moe", "attention", "linear_attention")  # the order of a stack, from the bottom
 _LAST = ("replay", "comm", "copy")
 
@@ -42,7 +37,6 @@ def event_cells(lane: Lane, edges: Array, height: int, palette: Palette) -> Rows
         shares = track.times(edges)[:, working] / (edges[1] - edges[0])
         few = np.diff(np.searchsorted(track.pieces.start, edges)) < _FEW_EVENTS
         rows = list(_stacked(shares, few | (height == 1), [kinds[n] for n in working], height, palette))
-    _write_names(rows, lane, edges, palette)
     return rows
 
 
@@ -100,50 +94,3 @@ def _stacked(
             else:
                 row.append((BLOCKS[8], palette.style(paints[most], paints[most])))
         yield row
-
-
-def _write_names(rows: Rows, lane: Lane, edges: Array, palette: Palette) -> None:
-    """Also marks where each wide event begins, since its neighbour may have its colour."""
-    track, step, width = lane.track, edges[1] - edges[0], len(edges) - 1
-    if lane.note:
-        _write_note(rows[0], lane, edges, palette)
-        return
-    found = np.unique(track.at(edges[:-1] + step // 2))
-    found = found[found != MISSING]
-    firsts = np.ceil((track.pieces.start[found] - edges[0]) / step - _OVERHANG).astype(int)
-    stops = np.floor((track.pieces.end[found] - edges[0]) / step + _OVERHANG).astype(int).clip(0, width)
-    for piece, first, stop in np.column_stack([found, firsts, stops])[stops - firsts.clip(0) > 1].tolist():
-        kind, room = KINDS[track.pieces.kind[piece]], stop - max(first, 0) - 1
-        paint, text = paint_of(kind), ""
-        if room >= _SHORTEST_NAME:
-            event = lane.event(piece)
-            name, length = short_name(event.name, 200), format_duration(event.end - event.start)
-            name = name.removeprefix("idle: ") if paint == "idle" and len(name) > room else name
-            text = f"{name}  {length}" if len(name) + len(length) + 2 < room else clipped(name, room)
-        if paint == "idle":
-            write(rows[len(rows) // 2], max(first, 0) + 1, text, palette.style("idle", "lane"))
-            continue
-        edge = _EDGE if first >= 0 else " "
-        for number, row in enumerate(rows):
-            said = text if number == (len(rows) - 1) // 2 else ""
-            write(row, max(first, 0), edge + said, palette.written_on(paint))
-
-
-def _write_note(row: list[Cell], lane: Lane, edges: Array, palette: Palette) -> None:
-    """On whichever side of the lane's only event has more room, or inside it."""
-    if not len(lane.track.pieces):
-        return
-    event, step, width = lane.event(0), edges[1] - edges[0], len(row)
-    first, stop = np.clip(
-        [(event.start - edges[0]) // step, (event.end - 1 - edges[0]) // step + 1], 0, width
-    )
-    room = max(first, stop - first - 1, width - stop) - 1
-    if (for_name := room - len(lane.note) - 2) < _SHORTEST_NAME:
-        return
-    text = f"{clipped(short_name(event.name, 200), for_name)}  {lane.note}"
-    if width - stop > len(text):
-        write(row, stop + 1, text, palette.style("text", "lane"))
-    elif first > len(text):
-        write(row, first - len(text) - 1, text, palette.style("text", "lane"))
-    else:
-        write(row, first + 1, text, palette.written_on(paint_of(event.kind)))

@@ -20,18 +20,22 @@ _MUTED = "$foreground 65%"
 _LONGEST_NAME = 400
 
 
-def heading(charts: Sequence[Chart], current: Chart, view: View | None) -> Content:
-    tabs = (
+def heading(charts: Sequence[Chart], current: Chart, view: View | None, width: int) -> Content:
+    tabs = [
         plain(f" {chart.name} ", "bold underline $text-primary" if chart is current else _MUTED).stylize(
             Style.from_meta({"@click": f"screen.chart({number})"})
         )
         for number, chart in enumerate(charts)
-    )
+    ]
     note = plain(current.note if view else "")
     if view and view.marks:
-        place = f"{view.mark + 1:,} of {len(view.marks):,}" if view.mark is not None else ""
-        note = plain(f"Evidence {place}: ", "bold $text-warning") + plain(view.marks.about)
-    return Content("").join([*tabs, plain("  "), note])
+        place = plain(f"{view.mark + 1:,} of {len(view.marks):,}  ", "bold $text-warning")
+        note = place + plain(view.marks.about) + plain(f"  {view.marks.group_of(view.mark)}", _MUTED)
+    every = Content("").join([*tabs, plain("  ")])
+    # Where both do not fit, the other charts are one key away.
+    if every.cell_length + note.cell_length > width and note:
+        every = Content("").join([tabs[charts.index(current)], plain(" ")])
+    return every + note
 
 
 def details(view: View, palette: Palette, width: int) -> Content:

@@ -20,9 +20,11 @@ class Band:
 
 
 def label_width(chart: Chart, width: int) -> int:
-    labels = [_label(lane, 0) + " 9,999" * bool(lane.gauge) for lane in (*chart.lanes, *chart.load)]
+    labels = [
+        f"{_label(lane, 0)} {'9,999' if lane.gauge else lane.figure}" for lane in (*chart.lanes, *chart.load)
+    ]
     labels += (_label(child, 1) for lane in chart.lanes for child in lane.children[:4])
-    return min(max(_NARROWEST_LABEL, width // 9, *map(len, labels)) + 1, width // 3)
+    return min(max(_NARROWEST_LABEL, width // 9, *map(len, labels)) + 1, width * 2 // 5)
 
 
 def bands(view: View, room: int) -> list[Band]:

@@ -41,6 +41,7 @@ _LETTERS = {
 _SAME = {"batch": "step", "span.overhead": "pause"}
 _PARTS = ("lane", "text", "muted", "cursor")
 
+SHADES = 4
 CLASSES = {f"timeline--{name}" for name in (*_LETTERS, *_PARTS)}
 
 
@@ -81,8 +82,8 @@ class Palette:
             color=colour.rich_color, bgcolor=behind.rich_color, bold=bold, dim=faint and not self.has_colour
         )
 
-    def _written_on(self, paint: str, bold: bool = False) -> Style:
+    def _written_on(self, paint: str, bold: bool = False, shade: int = 0) -> Style:
         if not self.has_colour:
             return self._style("text", bold=bold) + Style(reverse=True)
-        ground = self.colour(paint)
+        ground = self.colour(paint).lighten(shade * 0.04)
         return Style(color=ground.get_contrast_text(1).rich_color, bgcolor=ground.rich_color, bold=bold)

@@ -31,8 +31,8 @@ class TimelineScreen(RunScreen):
     A column is as high as it is busy, and has the colours of what fills it; idle time is blank. The last two
     lines give the exact shares in the cursor's lane, and are the key to the colours.
 
-    Run has the whole input, Block one decoder block that stands for the others, and Compare the run given
-    with `--baseline` beside this one. The bar under the lanes shows which part is in sight. It is dotted
+    Run has the whole input, and Compare the run given with `--baseline` beside it. A block is one decoder
+    layer that stands for the others. The bar under the lanes shows which part is in sight, and is dotted
     outside the focus window.
 
     With the mouse: click to point, click twice to walk, drag to pan, and turn the wheel to zoom.
@@ -61,7 +61,7 @@ class TimelineScreen(RunScreen):
         _key("n", "mark(1)", "The next piece of evidence", "Next"),
         _key("N", "mark(-1)", "The previous piece of evidence"),
         _key("escape", "unmark", "Put the evidence away"),
-        _key("v", "chart", "The next of Run, Log, Block and Compare", "View"),
+        _key("v", "chart", "The next chart: the run, the comparison, a block", "View"),
         _key("e", "export", "Export what is in view, for Perfetto", "Export"),
     ]
 
@@ -101,15 +101,11 @@ class TimelineScreen(RunScreen):
         view = self._canvas.view
         if action in ("mark", "unmark"):
             return bool(view and view.marks)
-        if action in ("chart", "finding"):
-            return bool(
-                self._timeline and (action == "chart" or any(f.evidence for f in self.report.findings))
-            )
-        return (
-            bool(view)
-            or not hasattr(TimelineScreen, f"action_{action}")
-            or hasattr(RunScreen, f"action_{action}")
-        )
+        if action == "chart":
+            return bool(self._timeline and len(self._timeline.charts) > 1)
+        if action == "finding":
+            return bool(self._timeline) and any(finding.evidence for finding in self.report.findings)
+        return bool(view) or f"action_{action}" not in vars(TimelineScreen)
 
     @property
     def _view(self) -> View:
@@ -219,7 +215,9 @@ class TimelineScreen(RunScreen):
     def _draw(self) -> None:
         view, canvas = self._canvas.view, self._canvas
         if self._timeline and self._chart:
-            self._heading.update(heading(self._timeline.charts, self._chart, view), layout=False)
+            self._heading.update(
+                heading(self._timeline.charts, self._chart, view, self.size.width), layout=False
+            )
         canvas.draw()
         self._details.update(details(view, canvas.palette, self.size.width - 2) if view else "", layout=False)
         if (lanes := canvas.unready) and not self._is_indexing:

@@ -18,7 +18,7 @@ class View:
     def __init__(self, chart: Chart, width: int) -> None:
         self.chart, self.width = chart, width
         self.marks: Marks | None = None
-        self.mark: int | None = None  # the last one visited
+        self.mark = 0  # the last one visited
         self.lane = next((lane for lane in chart.lanes if lane.is_rank), (chart.lanes or chart.load)[0])
         self.moment = sum(chart.home) // 2
         self.scrolled = 0  # lanes above the top
@@ -129,14 +129,14 @@ class View:
     def show_marks(self, marks: Marks | None) -> None:
         if self.lane is self.marks:
             self.change_lane(1)
-        self.marks, self.mark = marks, None
+        self.marks = marks
         if marks:
             self._visit(marks.longest)
 
     def next_mark(self, by: int) -> None:
         """Counts from the last one visited while the cursor is on it, and from the cursor otherwise."""
         assert self.marks
-        if self.mark is not None and self._chosen == self.marks.mark(self.mark):
+        if self._chosen == self.marks.mark(self.mark):
             self._visit((self.mark + by) % len(self.marks))
         else:
             self._visit((self.marks.after(self.moment) - (by < 0)) % len(self.marks))
