@@ -1,7 +1,6 @@
 """A run as charts of lanes. Any view of one costs the same few searches, however many events it has."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +8,9 @@ import numpy as np
 from horus_rules.diagnose.browse.rows import Events
 from horus_rules.diagnose.timeline import perfetto
 from horus_rules.diagnose.timeline.block import block_charts
-from horus_rules.diagnose.timeline.chart import Chart, Lane, Stretch, around
-from horus_rules.diagnose.timeline.compare import compared, on_side
-from horus_rules.diagnose.timeline.lanes import Lanes, ledger
+from horus_rules.diagnose.timeline.chart import Chart, Stretch, around
+from horus_rules.diagnose.timeline.compare import compared
+from horus_rules.diagnose.timeline.lanes import Lanes
 from horus_rules.diagnose.timeline.load import batch_lanes, load_lanes, log_lanes, on_own_clock
 from horus_rules.diagnose.timeline.marks import Marks, is_sampled
 from horus_rules.graph.model import Graph

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from horus_rules.diagnose.timeline.events import Event, event_of
 from horus_rules.diagnose.timeline.kinds import TABLE_OF_KIND
 from horus_rules.diagnose.timeline.level import Level
 from horus_rules.diagnose.timeline.track import Track
+from horus_rules.graph.intervals import EARLIEST, LATEST
 from horus_rules.graph.model import Graph
 from horus_rules.graph.table import Array, Table
 
@@ -35,6 +38,7 @@ class Lane:
     gauge: Gauge | None = None
     is_single: bool = False  # it has one event, whose name may go beside it
     figure: str = ""  # goes beside its own name
+    traced: Stretch = (EARLIEST, LATEST)  # outside it, nothing is known
     shift: int = 0  # from its run's clock to the chart's
     side: str = ""  # `before` or `after`, where two runs are compared
     _track: Track | None = field(default=None, init=False)
@@ -51,6 +55,10 @@ class Lane:
                 pieces.start, pieces.end = pieces.start + self.shift, pieces.end + self.shift
             self._track = Track(pieces)
         return self._track
+
+    def untraced(self, edges: Array) -> Array:
+        """For each column, its nanoseconds that the trace does not reach."""
+        return np.diff(edges) - np.diff(np.clip(edges - self.shift, *self.traced))
 
     def levels(self, edges: Array) -> tuple[Array, Array]:
         """As `Level.means`, for a gauge."""
@@ -77,13 +85,14 @@ class Chart:
 
     def path_to(self, table: str, row: int) -> list[Lane]:
         """An event's lane, after those that it lies in."""
-        return next((path for path in _paths([*self.lanes, *self.load]) if path[-1].holds(table, row)), [])
+        return next((path for path in paths([*self.lanes, *self.load]) if path[-1].holds(table, row)), [])
 
 
-def _paths(lanes: Sequence[Lane]) -> Iterator[list[Lane]]:
+def paths(lanes: Sequence[Lane]) -> Iterator[list[Lane]]:
+    """Each lane at any depth, after those that it lies in."""
     for lane in lanes:
         yield [lane]
-        yield from ([lane, *path] for path in _paths(lane.children))
+        yield from ([lane, *path] for path in paths(lane.children))
 
 
 def around(*stretches: Stretch) -> Stretch:

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from horus_rules.diagnose.timeline.chart import Lane, Stretch
+from horus_rules.diagnose.timeline.chart import Lane, Stretch, around, paths
 from horus_rules.diagnose.timeline.kinds import kinds_of
 from horus_rules.diagnose.timeline.track import layered, pieces, pieces_of
 from horus_rules.graph.model import Graph
@@ -37,7 +37,7 @@ class Lanes:
         name = f"rank {devices.rank[device]}"
         used = [graph[table].stream[_on(graph, device, table)] for table in _ON_GPU]
         streams = np.unique(np.concatenate([each[np.diff(each, prepend=-2) != 0] for each in used]))
-        return Lane(
+        lane = Lane(
             name,
             graph,
             partial(ledger, graph, device),
@@ -50,6 +50,7 @@ class Lanes:
             holds=self._having(("gaps",), device=device),
             is_rank=True,
         )
+        return self._traced(lane, int(devices.host[device]), (devices.first[device], devices.last[device]))
 
     def steps(self, whose: str, **owner: int) -> list[Lane]:
         steps = self._graph["steps"]
@@ -67,6 +68,14 @@ class Lanes:
     def _host_alone(self, host: int) -> Lane | None:
         if lane := self._host(host):
             lane.children[:0] = self.steps(lane.about, device=MISSING, host=host)
+        return lane and self._traced(lane, host)
+
+    def _traced(self, lane: Lane, host: int, *stretches: Stretch) -> Lane:
+        hosts = self._graph["hosts"]
+        if host != MISSING and hosts.last[host] > hosts.first[host]:
+            stretches += ((hosts.first[host], hosts.last[host]),)
+        for path in paths([lane]):
+            path[-1].traced = around(*stretches)
         return lane
 
     def _host(self, host: int) -> Lane | None:
@@ -88,7 +97,7 @@ class Lanes:
         table, row = next((graph[name], own[0]) for name, own in rows.items() if own)
         host, thread = int(table.host[row]), int(table.thread[row])
         spans, calls = (np.arange(rows[name].start, rows[name].stop) for name in ("spans", "calls"))
-        name, depths = "no thread" if thread == MISSING else f"thread {thread}", self._depths[spans]
+        name, depths = "process" if thread == MISSING else f"thread {thread}", self._depths[spans]
 
         def at_depth(depth: int) -> Lane:
             return Lane(

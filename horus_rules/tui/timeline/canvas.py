@@ -147,7 +147,7 @@ class Canvas(Widget):
         self, view: View, lane: Lane, height: int, kept: dict[tuple[Lane, int, int, int, int], Rows]
     ) -> Rows:
         if not lane.is_ready:
-            return [[("·", self.palette.style("muted", "lane", faint=True))] * view.width] * height
+            return [[("…", self.palette.style("muted", "lane", faint=True))] * view.width] * height
         key, paint = (
             (lane, view.start, view.step, view.width, height),
             gauge_cells if lane.gauge else event_cells,

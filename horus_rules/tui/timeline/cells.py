@@ -1,6 +1,7 @@
 """Turns a lane into cells. A column is as high as it is busy, and has the colours of what fills it."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 from rich.cells import cell_len
@@ -37,6 +38,9 @@ def event_cells(lane: Lane, edges: Array, height: int, palette: Palette) -> Rows
         shares = track.times(edges)[:, working] / (edges[1] - edges[0])
         few = np.diff(np.searchsorted(track.pieces.start, edges)) < _FEW_EVENTS
         rows = list(_stacked(shares, few | (height == 1), [kinds[n] for n in working], height, palette))
+    untraced = np.flatnonzero(lane.untraced(edges) == np.diff(edges)).tolist()
+    for row, column in product(rows, untraced):
+        row[column] = ("·", palette.style("muted", faint=True))
     return rows
 
 

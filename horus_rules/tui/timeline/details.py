@@ -97,6 +97,7 @@ def _make_up(view: View, title: str, stretch: Stretch, palette: Palette, width: 
     times = dict(
         zip((KINDS[kind] for kind in lane.track.kinds), lane.track.times(np.array(stretch))[0], strict=True)
     )
+    times["not traced"] = lane.untraced(np.array(stretch))[0]
     times["nothing"] = length - sum(times.values())
     kinds = sorted((kind for kind in times if times[kind]), key=lambda kind: -times[kind])
     for number, kind in enumerate(kinds):
@@ -109,6 +110,8 @@ def _make_up(view: View, title: str, stretch: Stretch, palette: Palette, width: 
 
 
 def _swatch(kind: str, palette: Palette) -> Content:
+    if kind == "not traced":
+        return plain("· ", _MUTED)
     if kind == "nothing" or paint_of(kind) == "idle":
         return plain("□ ", _MUTED)
     if not palette.has_colour:

@@ -28,8 +28,9 @@ def _key(keys: str, action: str, tooltip: str, shown: str = "", display: str | N
 
 class TimelineScreen(RunScreen):
     HELP = """
-    A column is as high as it is busy, and has the colours of what fills it; idle time is blank. The last two
-    lines give the exact shares in the cursor's lane, and are the key to the colours.
+    A column is as high as it is busy, and has the colours of what fills it; idle time is blank, and time
+    that was not traced is dotted. The last two lines give the exact shares in the cursor's lane, and are the
+    key to the colours.
 
     Run has the whole input, and Compare the run given with `--baseline` beside it. A block is one decoder
     layer that stands for the others. The bar under the lanes shows which part is in sight, and is dotted
