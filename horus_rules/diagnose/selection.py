@@ -15,8 +15,9 @@ BUILT_IN = "built-in"
 
 def selected(program: Program, settings: Settings) -> list[Rule]:
     """Also refuses a name that is no rule's, since a misspelt one would silently do nothing."""
+    by_pack = any(PREFIX in each for each in (*settings.select, *settings.ignore))  # it resolves each path
     labels = {
-        rule.name: (rule.name, rule.area, f"{PREFIX}{pack_of(rule, program.packs)}")
+        rule.name: (rule.name, rule.area, *([f"{PREFIX}{pack_of(rule, program.packs)}"] if by_pack else []))
         for rule in program.rules.values()
     }
 

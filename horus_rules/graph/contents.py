@@ -1,7 +1,8 @@
 """A graph's tables in Arrow, and what a glance at one column can tell."""
 
-from functools import cache
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -12,34 +13,50 @@ from horus_rules.graph.model import Graph
 from horus_rules.graph.schema import NODES, id_columns
 from horus_rules.graph.table import MISSING
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 _FOCUS_COLUMNS = ("in_focus", "focus_start", "focus_end", "lane", "owner")
 # Arrow's patterns are RE2, as DuckDB's are.
 _TESTS = {"==": pc.equal, "contains": pc.match_substring, "matches": pc.match_substring_regex}
 
 
+def _once(method: F) -> F:
+    """Unlike `functools.cache`, this lets a graph's memory go with its last user."""
+
+    @wraps(method)
+    def remembering(self: "Contents", *arguments: object) -> Any:
+        if (key := (method, *arguments)) not in self._known:
+            self._known[key] = method(self, *arguments)
+        return self._known[key]
+
+    return cast(F, remembering)
+
+
 class Contents:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.table = cache(self._table)
-        self.shared_value = cache(self._shared_value)
-        self._words = cache(self._words_in)
+        self._known: dict[tuple[object, ...], Any] = {}
 
+    @_once
     def codes(self, table: str, column: str, choices: tuple[str, ...], test: str, word: str) -> list[int]:
         """Those in a text or choice column whose words pass the test."""
         codes, words = self._words(table, column, choices)
         return sorted(codes.filter(_TESTS[test](words, word)).to_pylist())
 
-    def _shared_value(self, table: str, column: str) -> tuple[Any] | None:
+    @_once
+    def shared_value(self, table: str, column: str) -> tuple[Any] | None:
         """The value that all the rows have, if they do."""
         values = self.table(table)[column]
         low, high = pc.min_max(values).as_py().values()
         return (low,) if low == high and values.null_count in (0, len(values)) else None
 
-    def _words_in(self, table: str, column: str, choices: tuple[str, ...]) -> tuple[pa.Array, pa.Array]:
+    @_once
+    def _words(self, table: str, column: str, choices: tuple[str, ...]) -> tuple[pa.Array, pa.Array]:
         codes = self.table(table)[column].unique().drop_null()
         return codes, (pa.array(choices) if choices else self.table("texts")["value"].chunk(0)).take(codes)
 
-    def _table(self, name: str) -> pa.Table:
+    @_once
+    def table(self, name: str) -> pa.Table:
         if name == "texts":
             texts = self.graph.texts
             return pa.table({"id": np.arange(len(texts)), "value": pa.array(texts, pa.large_string())})

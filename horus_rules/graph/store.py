@@ -1,5 +1,6 @@
 """The graph as SQL tables. DuckDB scans large ones where they lie, through Arrow."""
 
+import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -35,12 +36,10 @@ class Store:
         self.contents, self._baseline = Contents(graph), baseline and Contents(baseline)
         self.has_baseline = baseline is not None
         rows = max(len(table) for each in (graph, baseline or graph) for table in each.tables.values())
-        limits = {"memory_limit": f"{memory}B"} if memory else {}
-        self._connection = duckdb.connect(
-            config=_SEALED | limits | ({"threads": 1} if rows < _FEW_ROWS else {})
-        )
+        self._connection = _connect(rows < _FEW_ROWS, memory)
         self._connection.execute("SET enable_progress_bar = false; BEGIN")  # a commit each would cost a tenth
         self._prepared: set[str] = set()
+        self._values: dict[str, Any] = {}
         self._busy = self._failed = False
         self._overrun: int | None = None  # the limit that has been passed
         self._worker = ThreadPoolExecutor(1)
@@ -68,6 +67,12 @@ class Store:
     def rows(self, select: str) -> list[tuple[Any, ...]]:
         with self._statement():
             return self._connection.execute(select).fetchall()
+
+    def value(self, select: str) -> Any:
+        """Of a statement that gives one, which runs once."""
+        if select not in self._values:
+            self._values[select] = self.rows(select)[0][0]
+        return self._values[select]
 
     def table(self, select: str) -> pa.Table:
         with self._statement():
@@ -109,3 +114,16 @@ class Store:
             if self._overrun:
                 raise TimeoutError(self._overrun) from None
             raise
+
+
+def _connect(is_small: bool, memory: int | None) -> duckdb.DuckDBPyConnection:
+    if is_small and not memory:
+        return _shared_database().cursor()  # which sees only its own temporary tables
+    limits = {"memory_limit": f"{memory}B"} if memory else {}
+    return duckdb.connect(config=_SEALED | limits | ({"threads": 1} if is_small else {}))
+
+
+@functools.cache
+def _shared_database() -> duckdb.DuckDBPyConnection:
+    """Starting one takes longer than a rule's test."""
+    return duckdb.connect(config=_SEALED | {"threads": 1})

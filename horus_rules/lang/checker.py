@@ -1,5 +1,7 @@
 """Checks an expression's names, types and units, and gives it in the form that compiles."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace

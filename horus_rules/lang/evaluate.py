@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -49,8 +50,7 @@ class EvaluationError(HorusError):
 class Evaluator:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._folder = Folder(store.contents, self._ask)
-        self._answers: dict[str, Any] = {}  # by statement
+        self._folder = Folder(store.contents, partial(_ask, store))
 
     def rows(self, branch: Branch, columns: Sequence[Scalar]) -> list[tuple[Any, ...]]:
         """The columns' values on each of the branch's rows, in the order of its generators."""
@@ -59,7 +59,7 @@ class Evaluator:
         if rows is _NO_ROWS:
             return []
         is_known = rows == _ONE_ROW and len(known) == len(values)
-        found = [known] if is_known else self._run(*self._compile(rows, values), self.store.rows)
+        found = [known] if is_known else _run(self.store, *self._compile(rows, values), self.store.rows)
         return [tuple(_plain(value, c.type) for value, c in zip(row, columns, strict=False)) for row in found]
 
     def table(self, collection: Collection) -> pa.Table:
@@ -91,7 +91,7 @@ class Evaluator:
         longest = "min((-duration, start, id)) AS longest"
         figures = f"count(*) AS events, sum(focus_end - focus_start)::BIGINT AS time, {longest}"
         sql = f"SELECT {figures} FROM ({rows}) GROUP BY label ORDER BY time DESC, longest LIMIT {most}"
-        found = self._run(plan, sql, self.store.rows)
+        found = _run(self.store, plan, sql, self.store.rows)
         return [
             (count, time, row, round(start), round(-length)) for count, time, (length, start, row) in found
         ]
@@ -101,7 +101,7 @@ class Evaluator:
         if not columns:
             raise EvaluationError("its record holds only collections; reduce them with count, sum or covered")
         folded = self._folded(branches[number], [*columns.values(), *place.values()])
-        found = self._run(*self._compile(*folded), self.store.table)
+        found = _run(self.store, *self._compile(*folded), self.store.table)
         plain = (_plain_column(each, c.type) for each, c in zip(found, columns.values(), strict=False))
         return pa.table(dict(zip([*columns, *place], [*plain, *found.columns[len(columns) :]], strict=False)))
 
@@ -109,15 +109,6 @@ class Evaluator:
         if rows := self._folder.rows(branch):
             return rows, [*map(self._folder.value, columns)]
         return _NO_ROWS, [Const(None, column.type) for column in columns]
-
-    def _ask(self, closed: Op | Aggregate) -> Any:
-        plan = Plan(self.store.has_baseline)
-        sql = Select(plan).alone(closed)
-        if sql not in self._answers:
-            self._answers[sql] = self._run(plan, sql, self.store.rows)[0][0]
-        if self._answers[sql] is None and isinstance(closed, Aggregate):
-            return AGGREGATIONS[closed.function].over_nothing
-        return self._answers[sql]
 
     def _compile(self, branch: Branch, columns: Sequence[Scalar]) -> tuple[Plan, str]:
         plan = Plan(self.store.has_baseline)
@@ -127,24 +118,33 @@ class Evaluator:
         sql = select.sql([f"{select.value(each)} AS v{n}" for n, each in enumerate(columns)] or ["1"])
         return plan, f"{sql} ORDER BY {order}" if order else sql
 
-    def _run(self, plan: Plan, sql: str, fetch: Callable[[str], T]) -> T:
-        crowded = self.store.holds_results
-        try:
-            self.store.prepare(plan.tables, plan.relations)
-            return fetch(sql)
-        except duckdb.OutOfMemoryException:
-            if crowded:  # other rules' results may have been in the way, and are gone now
-                return self._run(plan, sql, fetch)
-            cause = "it passed the memory limit; narrow its comprehensions or raise `memory-limit`"
-        except TimeoutError as error:
-            cause = f"it passed the time limit of {format_duration(error.args[0])}; narrow its comprehensions"
-        except (duckdb.OutOfRangeException, duckdb.ConversionException):
-            cause = "a number in it grew too large"
-        except duckdb.InvalidInputException:
-            cause = f"a range in it has over {LONGEST_RANGE:,} numbers, or a pattern in it is not valid"
-        except duckdb.Error as error:
-            raise EvaluationError("it met a fault in horus-rules; please report that") from error
-        raise EvaluationError(cause)
+
+def _ask(store: Store, closed: Op | Aggregate) -> Any:
+    plan = Plan(store.has_baseline)
+    value = _run(store, plan, Select(plan).alone(closed), store.value)
+    if value is None and isinstance(closed, Aggregate):
+        return AGGREGATIONS[closed.function].over_nothing
+    return value
+
+
+def _run(store: Store, plan: Plan, sql: str, fetch: Callable[[str], T]) -> T:
+    crowded = store.holds_results
+    try:
+        store.prepare(plan.tables, plan.relations)
+        return fetch(sql)
+    except duckdb.OutOfMemoryException:
+        if crowded:  # other rules' results may have been in the way, and are gone now
+            return _run(store, plan, sql, fetch)
+        cause = "it passed the memory limit; narrow its comprehensions or raise `memory-limit`"
+    except TimeoutError as error:
+        cause = f"it passed the time limit of {format_duration(error.args[0])}; narrow its comprehensions"
+    except (duckdb.OutOfRangeException, duckdb.ConversionException):
+        cause = "a number in it grew too large"
+    except duckdb.InvalidInputException:
+        cause = f"a range in it has over {LONGEST_RANGE:,} numbers, or a pattern in it is not valid"
+    except duckdb.Error as error:
+        raise EvaluationError("it met a fault in horus-rules; please report that") from error
+    raise EvaluationError(cause)
 
 
 def columns_of(element: Element) -> dict[str, Scalar]:

@@ -3,10 +3,12 @@
 import functools
 import io
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
+from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark import __version__ as lark_version
 from lark.lark import PostLex
 
@@ -38,6 +40,11 @@ class _WholeWords(PostLex):
         return stream
 
 
+def _tree(kind: str, children: list[Any]) -> Syntax:
+    """Lark gives the kind as a token, which is slow to compare and to cache."""
+    return Tree(sys.intern(str(kind)), children)
+
+
 @functools.cache
 def parser(keep_all_tokens: bool = False) -> Lark:
     name = cache.key(lark_version, keep_all_tokens) + ".parser"
@@ -50,6 +57,7 @@ def parser(keep_all_tokens: bool = False) -> Lark:
         propagate_positions=True,
         keep_all_tokens=keep_all_tokens,
         postlex=_WholeWords(),
+        tree_class=_tree,
     )
     built.save(content := io.BytesIO())
     cache.store_object(name, content.getvalue())

@@ -129,8 +129,10 @@ def every(function: Callable[[T], U], items: Iterable[T]) -> tuple[U, ...]:
     """`map`, which goes on after an error and then raises all of them."""
     errors, results = Errors(), []
     for item in items:
-        with errors.caught():
+        try:  # `errors.caught()` would add a twentieth to checking a rule
             results.append(function(item))
+        except RuleError as error:
+            errors.add(error)
     errors.raise_any()
     return tuple(results)
 

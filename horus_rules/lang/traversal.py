@@ -30,8 +30,10 @@ def walk(part: Part) -> Iterator[Part]:
 @remembered
 def extent(part: Part) -> tuple[int, int]:
     """Its size and depth, with each shared part counted wherever it is used."""
-    inner = [*map(extent, children(part))]
-    return 1 + sum(size for size, _ in inner), 1 + max((depth for _, depth in inner), default=0)
+    size = depth = 0
+    for inner_size, inner_depth in map(extent, children(part)):
+        size, depth = size + inner_size, max(depth, inner_depth)
+    return size + 1, depth + 1
 
 
 def rewritten(part: P, change: Callable[[Part], Part | None]) -> P:
