@@ -1,0 +1,204 @@
+"""A table that asks only for the rows in view, so that a million cost as little as ten."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.geometry import Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+from textual.visual import Visual
+
+from horus_rules.tui.text import plain
+from horus_rules.tui.widgets.pane import vi_keys
+
+Cells = Sequence[Content]
+
+_PAGE, _GAP, _MARGIN, _SIDEWAYS = 64, 2, 2, 16
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str = ""
+    right: bool = False
+    least: int | None = None  # the width that it may be cut to, where the table would not fit
+
+
+@dataclass(frozen=True)
+class Sheet:
+    columns: Sequence[Column] = ()
+    count: int = 0
+    fetch: Callable[[int, int], Sequence[Cells]] = lambda start, stop: ()
+    empty: str = ""  # said when there are no rows
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], rows: Sequence[Cells], empty: str = "") -> "Sheet":
+        return cls(columns, len(rows), lambda start, stop: rows[start:stop], empty)
+
+
+class PagedTable(ScrollView, can_focus=True):
+    ALLOW_SELECT = False
+    COMPONENT_CLASSES: ClassVar[set[str]] = {"table--header", "table--cursor"}
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *vi_keys("move(1)", "move(-1)", "scroll_home", "scroll_end"),
+        Binding("down", "move(1)", show=False),
+        Binding("up", "move(-1)", show=False),
+        Binding("h", "scroll_left", show=False, key_display="h ←", tooltip="Scroll left"),
+        Binding("l", "scroll_right", show=False, key_display="l →", tooltip="Scroll right"),
+        Binding("enter", "choose", show=False),
+    ]
+
+    @dataclass
+    class _AtRow(Message):
+        table: "PagedTable"
+        row: int
+
+        @property
+        def control(self) -> "PagedTable":
+            return self.table
+
+    class Moved(_AtRow):
+        """The cursor is on another row, or the sheet is new."""
+
+    class Chosen(_AtRow):
+        """By enter, or a click on the cursor's row."""
+
+    @dataclass
+    class HeaderClicked(Message):
+        column: str
+
+    def __init__(self, title: str = "", id: str | None = None, classes: str = "pane") -> None:
+        super().__init__(id=id, classes=classes)
+        self.border_title = plain(title)
+        self.sheet, self.cursor = Sheet(), 0
+        self._pages: dict[int, Sequence[Cells]] = {}
+        self._wanted: list[int] = []  # each column's widest cell so far
+        self._widths: list[int] = []
+        self._centred = False
+
+    def show(self, sheet: Sheet, cursor: int = 0) -> None:
+        self.sheet, self._pages, self._centred = sheet, {}, True
+        self._wanted = [len(column.name) for column in sheet.columns]
+        self.scroll_to(x=0, animate=False, immediate=True)
+        self.move_to(cursor)
+        self.refresh(layout=True)
+
+    def move_to(self, row: int) -> None:
+        self.cursor = max(min(row, self.sheet.count - 1), 0)
+        if self.sheet.count:
+            self.post_message(self.Moved(self, self.cursor))
+        self._fit()
+
+    def action_move(self, rows: int) -> None:
+        self._centred = False
+        self.move_to(self.cursor + rows)
+
+    def action_page_down(self) -> None:
+        self.action_move(self._rows_in_view)
+
+    def action_page_up(self) -> None:
+        self.action_move(-self._rows_in_view)
+
+    def action_scroll_home(self) -> None:
+        self.action_move(-self.sheet.count)
+
+    def action_scroll_end(self) -> None:
+        self.action_move(self.sheet.count)
+
+    def action_scroll_left(self) -> None:
+        self.scroll_relative(x=-_SIDEWAYS, animate=False)
+
+    def action_scroll_right(self) -> None:
+        self.scroll_relative(x=_SIDEWAYS, animate=False)
+
+    def action_choose(self) -> None:
+        if self.sheet.count:
+            self.post_message(self.Chosen(self, self.cursor))
+
+    def on_click(self, event: events.Click) -> None:
+        if (at := event.get_content_offset(self)) is None:
+            return
+        row, x = at.y - self._header + self.scroll_offset.y, at.x + self.scroll_offset.x - _MARGIN
+        if at.y < self._header:
+            for column, width in zip(self.sheet.columns, self._widths, strict=True):
+                if 0 <= x < width + _GAP:
+                    self.post_message(self.HeaderClicked(column.name))
+                x -= width + _GAP
+        elif row == self.cursor:
+            self.action_choose()
+        elif row < self.sheet.count:
+            self.action_move(row - self.cursor)
+
+    def on_resize(self) -> None:
+        self._fit()
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        self._measure()
+
+    @property
+    def _header(self) -> int:
+        return int(bool(self.sheet.count) and any(column.name for column in self.sheet.columns))
+
+    @property
+    def _rows_in_view(self) -> int:
+        return max(self.scrollable_content_region.height - self._header, 1)
+
+    def _cells(self, row: int) -> Cells:
+        if (page := row // _PAGE) not in self._pages:
+            self._pages[page] = self.sheet.fetch(page * _PAGE, min((page + 1) * _PAGE, self.sheet.count))
+            for cells in self._pages[page]:
+                self._wanted = [max(w, c.cell_length) for w, c in zip(self._wanted, cells, strict=True)]
+        return self._pages[page][row % _PAGE]
+
+    def _fit(self) -> None:
+        """Brings the cursor into view: a new sheet's in the middle, once its height is known."""
+        self._measure()
+        top, height = self.scroll_offset.y, self._rows_in_view
+        if self._centred:
+            top = 0 if self.cursor < height * 2 // 3 else self.cursor - height // 2
+        self.scroll_to(y=min(max(top, self.cursor - height + 1), self.cursor), animate=False, immediate=True)
+        self.refresh()
+
+    def _measure(self) -> None:
+        top = self.scroll_offset.y
+        for row in (top, top + self._rows_in_view, self.cursor) if self.sheet.count else ():
+            self._cells(min(row, self.sheet.count - 1))
+        widths, room = [*self._wanted], self.scrollable_content_region.width
+        least = [min(w, c.least or w) for w, c in zip(widths, self.sheet.columns, strict=True)]
+        spacing = _MARGIN + _GAP * (len(widths) - 1)
+        cap = min(max(widths, default=0), room)
+        while True:  # the widest give way first
+            self._widths = [max(low, min(width, cap)) for low, width in zip(least, widths, strict=True)]
+            if cap <= 0 or sum(self._widths) + spacing <= room:
+                break
+            cap -= 1
+        size = Size(sum(self._widths) + spacing, max(self.sheet.count + self._header, 1))
+        if size != self.virtual_size:
+            self.virtual_size = size
+            self._scroll_update(size)
+
+    def render_line(self, y: int) -> Strip:
+        row, style = y - self._header + self.scroll_offset.y, self.visual_style
+        if y < self._header:
+            line = self._line(" ", [plain(column.name) for column in self.sheet.columns])
+            style += self.get_visual_style("table--header", partial=True)
+        elif row < self.sheet.count:
+            line = self._line("▸" if row == self.cursor else " ", self._cells(row))
+            style = self.get_visual_style("table--cursor") if row == self.cursor else style
+        else:
+            line = plain(self.sheet.empty if row == 0 else "", "$text-muted")
+        left, width = self.scroll_offset.x, self.size.width
+        strips = Visual.to_strips(self, line, max(line.cell_length, 1), 1, style)
+        return strips[0].crop_extend(left, left + width, style.rich_style)
+
+    def _line(self, mark: str, cells: Cells) -> Content:
+        fitted = []
+        for cell, column, width in zip(cells, self.sheet.columns, self._widths, strict=True):
+            cut = cell.truncate(width, ellipsis=True)
+            fitted.append((cut.pad_left if column.right else cut.pad_right)(width - cut.cell_length))
+        return plain(mark.ljust(_MARGIN), "$text-primary") + Content(" " * _GAP).join(fitted)
