@@ -1,5 +1,6 @@
 """`horus-rules explore`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +12,8 @@ from horus_rules.cli import options
 from horus_rules.cli.common import OUR_BUG, reporting_errors
 from horus_rules.errors import HorusError
 from horus_rules.render.terminal import inert
+
+_PATIENCE_SECONDS = 3
 
 
 def explore(
@@ -56,8 +59,12 @@ def explore(
 
     app = Explorer(Session(inputs or (), chosen))
     app.run()
-    app.session.close()
+    is_idle = app.session.close(_PATIENCE_SECONDS)
     if app.bugs or app.return_code:
         print(*map(inert, "".join(dict.fromkeys(app.bugs)).splitlines()), sep="\n", file=sys.stderr)
         print("error: this is a bug in horus-rules. Please report it with the lines above.", file=sys.stderr)
-        raise typer.Exit(OUR_BUG)
+    code = OUR_BUG if app.bugs or app.return_code else 0
+    if not is_idle:  # Python would wait for a query whose answer nobody wants
+        sys.stderr.flush()
+        os._exit(code)
+    raise typer.Exit(code)

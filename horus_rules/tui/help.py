@@ -1,16 +1,15 @@
 """What `?` shows: what the screen is for, and every key that works on it."""
 
+from collections.abc import Iterator
 from inspect import cleandoc
 from typing import Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.content import Content
 from textual.screen import ModalScreen, Screen
-from textual.widgets import Static
 
 from horus_rules.tui.text import plain, prose
-from horus_rules.tui.widgets.pane import Pane
+from horus_rules.tui.widgets.document import BLANK, Document, Part, hanging, heading
 
 
 class Note(ModalScreen[None]):
@@ -18,14 +17,16 @@ class Note(ModalScreen[None]):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,enter,d", "dismiss", "Close")]
 
-    def __init__(self, title: str, text: Content) -> None:
+    def __init__(self, title: str, *parts: Part) -> None:
         super().__init__()
-        self._heading, self._text = title, text
+        self._document, self._parts = Document(title, classes="dialog"), parts
 
     def compose(self) -> ComposeResult:
-        with Pane(title=self._heading, classes="dialog") as pane:
-            pane.border_subtitle = "esc closes"
-            yield Static(self._text)
+        self._document.border_subtitle = "esc closes"
+        yield self._document
+
+    def on_mount(self) -> None:
+        self._document.show(self._parts)
 
     def on_click(self) -> None:
         if self.app.mouse_over is self:
@@ -42,13 +43,11 @@ def help_for(screen: Screen[Any]) -> Note:
             keys = everywhere if node is screen.app else here
             key = screen.app.get_key_display(binding)
             keys.setdefault(binding.tooltip or binding.description, []).append(key)
-    parts = [*map(prose, paragraphs), _keys("Here", here), _keys("Everywhere", everywhere)]
-    return Note("Help", Content("\n\n").join(part for part in parts if part))
+    about = [part for paragraph in paragraphs if paragraph for part in (prose(paragraph), BLANK)]
+    return Note("Help", *about, *_keys("Here", here), BLANK, *_keys("Everywhere", everywhere))
 
 
-def _keys(title: str, keys: dict[str, list[str]]) -> Content:
-    rows = [
-        plain(f"{' '.join(dict.fromkeys(each)):>12}  ", "bold $text-accent") + plain(what)
-        for what, each in keys.items()
-    ]
-    return Content("\n").join([plain(title, "bold"), *rows] if rows else [])
+def _keys(title: str, keys: dict[str, list[str]]) -> Iterator[Part]:
+    yield heading(title)
+    for what, each in keys.items():
+        yield hanging(plain(f"{' '.join(dict.fromkeys(each)):>12}  ", "bold $text-accent"), plain(what))

@@ -1,6 +1,9 @@
 """What is on the screen while the inputs are read."""
 
+from typing import ClassVar
+
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.screen import Screen
 from textual.widgets import Footer, ProgressBar, Static
@@ -10,6 +13,7 @@ from horus_rules.tui.text import plain
 
 class LoadingScreen(Screen[None]):
     HELP = "The inputs are being read, and the rules run. Both are cached, so the next time is quicker."
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "app.choose", "Open another")]
 
     def __init__(self, name: str) -> None:
         super().__init__()

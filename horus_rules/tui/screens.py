@@ -9,10 +9,10 @@ if TYPE_CHECKING:
 # A package in this folder, and the class that it exports. Keep one a line.
 SCREENS = {
     "overview": "OverviewScreen",
-    # findings
-    # walk
+    "findings": "FindingsScreen",
+    "walk": "WalkScreen",
     "timeline": "TimelineScreen",
-    # query
+    "query": "QueryScreen",
     # experiments
 }
 

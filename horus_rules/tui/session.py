@@ -2,13 +2,16 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from horus_rules import api
 from horus_rules.diagnose.report import Report
+from horus_rules.errors import HorusError
+from horus_rules.resources import RULES
 
 if TYPE_CHECKING:
     from horus_rules.diagnose.loaded import LoadedRun
@@ -18,6 +21,10 @@ T = TypeVar("T")
 _CHECKING = 0.95  # of the progress; the graph is then in the cache, and quick to open
 
 
+class AbandonedError(HorusError):
+    """A load was given up, for another or because the user left."""
+
+
 class Session:
     run: "LoadedRun"
     report: Report
@@ -25,6 +32,7 @@ class Session:
     def __init__(self, inputs: Sequence[Path] = (), options: api.Options | None = None) -> None:
         self.inputs, self.options = list(inputs), options or api.Options()
         self.loads = 0
+        self.rule_sources: list[Path] = []  # the user's own, those that they import included
         self._open = ExitStack()
         self._thread = ThreadPoolExecutor(1)  # the evaluator is not safe from two at once
 
@@ -32,18 +40,35 @@ class Session:
         """Questions wait their turn. One that is cancelled before its turn is never put."""
         return await asyncio.wrap_future(self._thread.submit(question))
 
-    def load(self, progress: api.Progress = lambda stage, done: None) -> None:
+    def load(self, inputs: Sequence[Path] = (), progress: api.Progress = lambda stage, done: None) -> None:
         """Reads the inputs and the rules, afresh where they changed. On an error, what was open stays."""
+        paths = list(inputs or self.inputs)
         watched = self.options | api.Options(progress=lambda stage, done: progress(stage, done * _CHECKING))
-        report = api.check(*self.inputs, **watched)
+        report = api.check(*paths, **watched)
         progress("Opening the graph", _CHECKING)
         with ExitStack() as opening:
-            self.run = opening.enter_context(api.open_run(*self.inputs, **self.options))
-            self.report = report
+            run = opening.enter_context(api.open_run(*paths, **self.options))
+            read = (Path(module.scope.source.name) for module in run.analysis.program.modules)
+            self.rule_sources = [path for path in read if not is_built_in(path)]
+            progress("Opening the graph", 1)
+            self.run, self.report, self.inputs, self.loads = run, report, paths, self.loads + 1
             self._open.close()
             self._open = opening.pop_all()
-        self.loads += 1
 
-    def close(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
-        self._open.close()
+    def add_rules(self, path: Path) -> None:
+        self.options = self.options | api.Options(rules=[*rule_paths(self.options), path])
+
+    def close(self, patience: float | None = None) -> bool:
+        """False if a question is still being answered after that many seconds."""
+        closing = self._thread.submit(self._open.close)
+        self._thread.shutdown(wait=False)
+        return not wait([closing], patience).not_done
+
+
+def rule_paths(options: api.Options) -> list[Path]:
+    given = options.get("rules", ())
+    return [*map(Path, [given] if isinstance(given, str | PathLike) else given)]
+
+
+def is_built_in(rule_file: Path) -> bool:
+    return RULES.resolve() in rule_file.parents

@@ -18,7 +18,7 @@ from horus_rules.tui.widgets.pane import vi_keys
 
 Cells = Sequence[Content]
 
-_PAGE, _GAP, _MARGIN, _SIDEWAYS = 64, 2, 2, 16
+_PAGE, _GAP, _MARGIN, _SIDEWAYS, _LEGIBLE = 64, 2, 2, 16, 14
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Column:
     name: str = ""
     right: bool = False
     least: int | None = None  # the width that it may be cut to, where the table would not fit
+    spare: bool = False  # it has what room the others leave, if that is enough to read
 
 
 @dataclass(frozen=True)
@@ -168,16 +169,8 @@ class PagedTable(ScrollView, can_focus=True):
         top = self.scroll_offset.y
         for row in (top, top + self._rows_in_view, self.cursor) if self.sheet.count else ():
             self._cells(min(row, self.sheet.count - 1))
-        widths, room = [*self._wanted], self.scrollable_content_region.width
-        least = [min(w, c.least or w) for w, c in zip(widths, self.sheet.columns, strict=True)]
-        spacing = _MARGIN + _GAP * (len(widths) - 1)
-        cap = min(max(widths, default=0), room)
-        while True:  # the widest give way first
-            self._widths = [max(low, min(width, cap)) for low, width in zip(least, widths, strict=True)]
-            if cap <= 0 or sum(self._widths) + spacing <= room:
-                break
-            cap -= 1
-        size = Size(sum(self._widths) + spacing, max(self.sheet.count + self._header, 1))
+        self._widths = _shared_out(self.sheet.columns, self._wanted, self.scrollable_content_region.width)
+        size = Size(_breadth(self._widths), max(self.sheet.count + self._header, 1))
         if size != self.virtual_size:
             self.virtual_size = size
             self._scroll_update(size)
@@ -199,6 +192,23 @@ class PagedTable(ScrollView, can_focus=True):
     def _line(self, mark: str, cells: Cells) -> Content:
         fitted = []
         for cell, column, width in zip(cells, self.sheet.columns, self._widths, strict=True):
-            cut = cell.truncate(width, ellipsis=True)
+            cut = cell.truncate(width, ellipsis=True) if width else Content("")
             fitted.append((cut.pad_left if column.right else cut.pad_right)(width - cut.cell_length))
         return plain(mark.ljust(_MARGIN), "$text-primary") + Content(" " * _GAP).join(fitted)
+
+
+def _shared_out(columns: Sequence[Column], wanted: list[int], room: int) -> list[int]:
+    """The widest columns give way first."""
+    needed = [0 if column.spare else width for column, width in zip(columns, wanted, strict=True)]
+    least = [min(width, column.least or width) for column, width in zip(columns, needed, strict=True)]
+    for cap in range(room, -1, -1):
+        widths = [max(low, min(width, cap)) for low, width in zip(least, needed, strict=True)]
+        if _breadth(widths) <= room:
+            break
+    left = room - _breadth(widths) - _GAP
+    spare = left if left >= _LEGIBLE else 0
+    return [spare if column.spare else width for column, width in zip(columns, widths, strict=True)]
+
+
+def _breadth(widths: list[int]) -> int:
+    return _MARGIN + sum(width + _GAP for width in widths if width) - _GAP

@@ -18,6 +18,9 @@ _SHORTEST_NAME = 12
 class TabBar(Widget):
     ALLOW_SELECT = False
 
+    def on_mount(self) -> None:
+        self.auto_links = False  # which would underline them all
+
     def render(self) -> Content:
         app = cast("Explorer", self.app)
         tabs = Content("").join(

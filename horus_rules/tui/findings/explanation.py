@@ -1,0 +1,78 @@
+"""One rule's answer in the report's own words, and its source with the values filled in."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from textual.content import Content
+
+from horus_rules.diagnose.browse.rule_text import RuleLine
+from horus_rules.diagnose.report import Report, Working
+from horus_rules.lang.declarations import Rule
+from horus_rules.render import wording
+from horus_rules.render.layout import Row
+from horus_rules.tui.highlighting import highlighted
+from horus_rules.tui.status import RuleAnswer, badge
+from horus_rules.tui.text import lines, plain
+from horus_rules.tui.widgets.document import BLANK, Part, hanging, labelled
+
+_LEADS = {"symptom": "Set aside", "set aside": "Suppressed", "n/a": "Answer"}
+_DIFF = {"+": "$text-success", "-": "$text-error"}
+
+
+def explanation(answer: RuleAnswer, rule: Rule, report: Report) -> Iterator[Part]:
+    finding = answer.finding
+    yield hanging(badge(finding.status if finding else answer.status) + " ", plain(rule.title, "bold"))
+    rows: list[Row] = []
+    if not answer.is_ranked:
+        rows.append((_LEADS.get(answer.status, answer.status.capitalize()), answer.message))
+    rows += wording.finding_rows(finding, report, verbose=True) if finding else ()
+    docs = {"Detects": rule.docs.detects, "Because": rule.docs.because, "Caveat": rule.docs.caveat}
+    about = [(label, text) for label, text in docs.items() if text]
+    about += (("See", reference) for reference in rule.docs.references)
+    for (label, _), part in zip([*rows, *about], labelled([*rows, *about]), strict=True):
+        yield from [BLANK] * (label in ("Remedy", "Or", *(label for label, _ in about[:1])))
+        yield part
+    for patch in (patch for remedy in (finding.remedies if finding else ()) for patch in remedy.patches):
+        yield BLANK
+        yield from (
+            plain(line, _DIFF.get(line[:1], "bold")) for line in wording.patch_text(patch).split("\n")
+        )
+
+
+def rule_file(rule: Rule) -> Path:
+    return Path(rule.place.source.name)
+
+
+def filled_in(source: list[RuleLine]) -> Iterator[Part]:
+    coloured = highlighted(lines("\n".join(line.text for line in source))).split("\n", allow_blank=True)
+    width = len(str(source[-1].number))
+    for line, code in zip(source, coloured, strict=True):
+        indent = len(code.plain) - len(code.plain.lstrip())
+        number = plain(f"{line.number:>{width}} {' ' * indent}", "$text-disabled")
+        yield hanging(number, code[indent:])
+        for working in line.workings:
+            if not _is_plain_to_see(working, line):
+                yield from _values(working, width + 1 + indent + 2, is_whole=True)
+
+
+def _is_plain_to_see(working: Working, line: RuleLine) -> bool:
+    """A parameter that is as it is written."""
+    return working.text.startswith("param") and working.shown.replace(" ", "") in line.text
+
+
+def _values(working: Working, indent: int, is_whole: bool = False) -> Iterator[Part]:
+    subject = Content("") if is_whole else plain(f"{working.text} ", "$text-muted")
+    if working.holds is None:
+        mark, said = "= " if is_whole else "  ", subject + plain("= " * (not is_whole), "$text-muted")
+        said += plain(
+            f" {working.shown} " if is_whole else working.shown, "bold" + " on $primary 20%" * is_whole
+        )
+        colour = "$text-primary"
+    else:
+        mark, word, colour = (
+            ("✓ ", "holds", "$text-success") if working.holds else ("✗ ", "fails", "$text-error")
+        )
+        said = plain(word, f"bold {colour}") if is_whole else subject
+    yield hanging(plain(" " * indent + mark, f"bold {colour}"), said)
+    for part in working.parts:
+        yield from _values(part, indent + 2)
