@@ -38,7 +38,7 @@ def shown(name: str, value: Any, unit: str | None) -> str:
 
 def cell(name: str, value: Any, unit: str | None) -> Content:
     if value is None:
-        return plain("-", "$text-muted")
+        return plain("-", "$foreground-muted")
     text = shown(name, value, unit)
     return plain(
         short_name(text, 64) if name.endswith(("name", "key")) and len(text) > 48 else text[:_LONGEST]

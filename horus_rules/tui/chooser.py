@@ -91,8 +91,11 @@ class ChooserScreen(Screen[None]):
             [
                 plain("✓" if each.path in self._marked else " ", "bold $text-success"),
                 plain(name(each), "" if each.kind == "folder" else "bold"),
-                plain("synthetic, with a planted fault" if each.kind == "demo" else each.kind, "$text-muted"),
-                plain("" if each.size is None else format_bytes(each.size), "$text-muted"),
+                plain(
+                    "synthetic, with a planted fault" if each.kind == "demo" else each.kind,
+                    "$foreground-muted",
+                ),
+                plain("" if each.size is None else format_bytes(each.size), "$foreground-muted"),
             ]
             for each in self._found
         ]

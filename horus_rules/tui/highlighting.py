@@ -19,7 +19,7 @@ COLOURS = {
     "number": "text-warning",
     "keyword": "text-accent",
     "string": "text-success",
-    "comment": "text-muted",
+    "comment": "foreground-muted",
 }
 
 

@@ -46,7 +46,7 @@ class Everything(Provider):
 
 
 def _line(name: str, kind: str) -> Content:
-    return plain(name, "bold") + plain(f"  {kind}", "not bold $text-muted")
+    return plain(name, "bold") + plain(f"  {kind}", "not bold $foreground-muted")
 
 
 def _commands(app: "Explorer") -> Iterator[Entry]:

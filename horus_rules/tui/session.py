@@ -1,10 +1,10 @@
 """The run that is open, and the one thread that may put questions to it."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
-from os import PathLike
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -44,9 +44,9 @@ class Session:
         """Reads the inputs and the rules, afresh where they changed. On an error, what was open stays."""
         paths = list(inputs or self.inputs)
         watched = self.options | api.Options(progress=lambda stage, done: progress(stage, done * _CHECKING))
-        report = api.check(*paths, **watched)
-        progress("Opening the graph", _CHECKING)
-        with ExitStack() as opening:
+        with _real_stderr(), ExitStack() as opening:
+            report = api.check(*paths, **watched)
+            progress("Opening the graph", _CHECKING)
             run = opening.enter_context(api.open_run(*paths, **self.options))
             read = (Path(module.scope.source.name) for module in run.analysis.program.modules)
             self.rule_sources = [path for path in read if not is_built_in(path)]
@@ -65,9 +65,16 @@ class Session:
         return not wait([closing], patience).not_done
 
 
+@contextmanager
+def _real_stderr() -> Iterator[None]:
+    """Textual's has no file descriptor, without which the processes that read large traces cannot start."""
+    with Path(os.devnull).open("w") as nowhere, redirect_stderr(nowhere):
+        yield
+
+
 def rule_paths(options: api.Options) -> list[Path]:
     given = options.get("rules", ())
-    return [*map(Path, [given] if isinstance(given, str | PathLike) else given)]
+    return [*map(Path, [given] if isinstance(given, str | os.PathLike) else given)]
 
 
 def is_built_in(rule_file: Path) -> bool:

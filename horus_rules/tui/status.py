@@ -48,8 +48,8 @@ def answers(report: Report) -> Iterator[RuleAnswer]:
 def badge(status: str) -> Content:
     if status in _BADGES:
         return plain(f" {status} ", f"bold reverse {_BADGES[status]}")
-    return plain(f" {status} ", _WORDS.get(status, "$text-muted"))
+    return plain(f" {status} ", _WORDS.get(status, "$foreground-muted"))
 
 
 def bound(share: float | None, style: str = "bold") -> Content:
-    return plain("-", "$text-muted") if share is None else plain(format_share(share), style)
+    return plain("-", "$foreground-muted") if share is None else plain(format_share(share), style)

@@ -48,22 +48,22 @@ def filled_in(source: list[RuleLine]) -> Iterator[Part]:
     width = len(str(source[-1].number))
     for line, code in zip(source, coloured, strict=True):
         indent = len(code.plain) - len(code.plain.lstrip())
-        number = plain(f"{line.number:>{width}} {' ' * indent}", "$text-disabled")
+        number = plain(f"{line.number:>{width}} {' ' * indent}", "$foreground 45%")
         yield hanging(number, code[indent:])
         for working in line.workings:
-            if not _is_plain_to_see(working, line):
+            if not _is_plain_to_see(working):
                 yield from _values(working, width + 1 + indent + 2, is_whole=True)
 
 
-def _is_plain_to_see(working: Working, line: RuleLine) -> bool:
+def _is_plain_to_see(working: Working) -> bool:
     """A parameter that is as it is written."""
-    return working.text.startswith("param") and working.shown.replace(" ", "") in line.text
+    return working.text.startswith("param") and "(the default is" not in working.shown
 
 
 def _values(working: Working, indent: int, is_whole: bool = False) -> Iterator[Part]:
-    subject = Content("") if is_whole else plain(f"{working.text} ", "$text-muted")
+    subject = Content("") if is_whole else plain(f"{working.text} ", "$foreground-muted")
     if working.holds is None:
-        mark, said = "= " if is_whole else "  ", subject + plain("= " * (not is_whole), "$text-muted")
+        mark, said = "= " if is_whole else "  ", subject + plain("= " * (not is_whole), "$foreground-muted")
         said += plain(
             f" {working.shown} " if is_whole else working.shown, "bold" + " on $primary 20%" * is_whole
         )

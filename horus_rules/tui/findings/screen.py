@@ -121,12 +121,12 @@ class FindingsScreen(RunScreen):
         return f"{answer.rule} {answer.area} {answer.status} {title} {answer.message}".lower()
 
     def _cells(self, answer: RuleAnswer) -> Cells:
-        faint = "" if answer.is_ranked else "$text-muted"
+        faint = "" if answer.is_ranked else "$foreground-muted"
         return [
             badge(answer.status),
             bound(answer.bound, faint or "bold") if answer.status != "needs" else Content(""),
             plain(answer.rule),
-            plain(answer.area, "$text-muted"),
+            plain(answer.area, "$foreground-muted"),
             plain(answer.finding.title if answer.finding else answer.message, faint),
         ]
 
@@ -160,7 +160,7 @@ class FindingsScreen(RunScreen):
         def failed(error: HorusError) -> None:
             self._rule.show([prose(str(error), "$text-error")])
 
-        self._rule.show([plain("Working out its values…", "$text-muted")])
+        self._rule.show([plain("Working out its values…", "$foreground-muted")])
         self.work(
             "rule",
             lambda: worked.update({name: self.run.rule_lines(name)}),

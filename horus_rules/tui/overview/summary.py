@@ -23,7 +23,7 @@ _COLOURS = {
     "comm": "#b56ad0",
     "copy": "#c9a227",
     "idle": "#e0605a",
-    "no-loss": "$text-muted",
+    "no-loss": "$foreground-muted",
 }
 _UNMEASURED, _MEMORY = "Not measured", "GPU memory"
 
@@ -86,7 +86,7 @@ def _time(report: Report) -> Iterator[Part]:
         yield _bar(name, ledger.times_by_group(device), looks, f" {busy:>5} busy")
     for group, share, detail in ledger.shares(devices):
         lead = plain(group.glyph, _COLOURS[group.key]) + plain(f" {group.name:<15}")
-        yield hanging(lead + plain(f"{share:>5}  ", "bold"), plain(detail, "$text-muted"))
+        yield hanging(lead + plain(f"{share:>5}  ", "bold"), plain(detail, "$foreground-muted"))
 
 
 def _memory(server: Server, several: bool) -> Iterator[Part]:
@@ -106,6 +106,6 @@ def _bar(before: str, amounts: Sequence[int], looks: Sequence[tuple[str, str]], 
         room, sizes = max(width - len(before) - len(after), 1), [max(amount, 0) for amount in amounts]
         edges = [0, *(round(room * reached / max(sum(sizes), 1)) for reached in accumulate(sizes))]
         parts = (plain(glyph * (edges[n + 1] - edges[n]), colour) for n, (glyph, colour) in enumerate(looks))
-        return [Content.assemble(plain(before, "$text-muted"), *parts, plain(after))]
+        return [Content.assemble(plain(before, "$foreground-muted"), *parts, plain(after))]
 
     return draw

@@ -30,11 +30,11 @@ def _area(name: str, own: list[RuleAnswer]) -> Cells:
         gist = Content(" ").join([badge(found[0].status), bound(found[0].bound), plain(found[0].rule)])
     elif counts["needs"] > counts["cleared"]:
         lack = Counter(each.message for each in own if each.status == "needs").most_common(1)[0][0]
-        gist = plain(f"needs: {lack.partition('. ')[0]}", "$text-muted")
+        gist = plain(f"needs: {lack.partition('. ')[0]}", "$foreground-muted")
     elif symptom := next((each for each in own if each.finding), None):
-        gist = plain(f"{symptom.rule}: {symptom.status}", "$text-muted")
+        gist = plain(f"{symptom.rule}: {symptom.status}", "$foreground-muted")
     else:
-        gist = plain("no lever found" if counts["cleared"] else "no rule applies", "$text-muted")
+        gist = plain("no lever found" if counts["cleared"] else "no rule applies", "$foreground-muted")
     return [
         plain(name, "bold" if found else ""),
         _count(len(found), "bold $text-warning"),
@@ -45,7 +45,7 @@ def _area(name: str, own: list[RuleAnswer]) -> Cells:
 
 
 def _count(count: int, style: str) -> Content:
-    return plain(str(count), style) if count else plain("·", "$text-muted")
+    return plain(str(count), style) if count else plain("·", "$foreground-muted")
 
 
 def all_metrics(report: Report) -> dict[str, Metric]:
@@ -65,7 +65,11 @@ def all_metrics(report: Report) -> dict[str, Metric]:
 
 def metrics(named: dict[str, Metric]) -> Sheet:
     rows = [
-        [plain(name), plain(format_value(each.value, each.unit), "bold"), plain(each.basis, "$text-muted")]
+        [
+            plain(name),
+            plain(format_value(each.value, each.unit), "bold"),
+            plain(each.basis, "$foreground-muted"),
+        ]
         for name, each in named.items()
     ]
     columns = [Column(least=16), Column(right=True, least=10), Column()]

@@ -63,7 +63,9 @@ def shown(run: LoadedRun, answer: Rows | Result) -> Shown:
 
     if is_one and len(table):
         pairs = zip(table.column_names, fetch(0, 1)[0], strict=True)
-        lines = [[plain(name, "$text-muted"), value] for name, value in pairs if table[name].null_count == 0]
+        lines = [
+            [plain(name, "$foreground-muted"), value] for name, value in pairs if table[name].null_count == 0
+        ]
         sheet = Sheet.of([Column(), Column()], lines, "Unknown.")
     else:
         columns = [Column(name, bool(answer.units[name]), 24) for name in table.column_names]

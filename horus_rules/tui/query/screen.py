@@ -117,7 +117,7 @@ class QueryScreen(RunScreen):
     def _offer(self, offers: list[Completion]) -> None:
         self._offers, self._menu.display = offers, bool(offers) and self.focused is self._editor
         rows = [
-            [plain(o.label, "bold"), plain(o.detail, "$text-primary"), plain(o.doc, "$text-muted")]
+            [plain(o.label, "bold"), plain(o.detail, "$text-primary"), plain(o.doc, "$foreground-muted")]
             for o in offers
         ]
         self._menu.show(Sheet.of([Column(), Column(least=16), Column(spare=True)], rows))
@@ -185,7 +185,7 @@ class QueryScreen(RunScreen):
 
         self._settled, self._history = text, [*(each for each in self._history if each != text), text]
         self._offer([])
-        self._say(["Running…"], "$text-muted")
+        self._say(["Running…"], "$foreground-muted")
         self.work("query", answer, show, self._complain)
 
     @on(PagedTable.Chosen, "#results")

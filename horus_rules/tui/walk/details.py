@@ -38,10 +38,13 @@ def edges(run: LoadedRun, links: list[Link]) -> Sheet:
             return plain(cells.label(run, link.target))
         if len(link.target.ids) == 1:
             return plain(cells.label(run, Row(link.target.table, int(link.target.ids[0]))))
-        return plain(f"{len(link.target.ids):,}", "bold") + plain(f" {link.target.table}", "$text-muted")
+        return plain(f"{len(link.target.ids):,}", "bold") + plain(
+            f" {link.target.table}", "$foreground-muted"
+        )
 
     rows = [
-        [plain(link.name, "$text-primary"), target(link), plain(link.doc, "$text-muted")] for link in links
+        [plain(link.name, "$text-primary"), target(link), plain(link.doc, "$foreground-muted")]
+        for link in links
     ]
     return Sheet.of([Column(), Column(least=12), Column(spare=True)], rows, "No edge leads on from here.")
 
@@ -56,7 +59,7 @@ def source(found: SourceText) -> tuple[Sheet, int]:
             [
                 plain(
                     str(first + n),
-                    "bold reverse $text-warning" if first + n == found.line else "$text-disabled",
+                    "bold reverse $text-warning" if first + n == found.line else "$foreground 45%",
                 ),
                 code[n],
             ]
@@ -66,7 +69,7 @@ def source(found: SourceText) -> tuple[Sheet, int]:
     columns = [Column(right=True), Column()]
     if found.text:
         return Sheet(columns, len(code), fetch), found.line - 1
-    return Sheet.of(columns, [*fetch(0, 1), [BLANK, BLANK], [BLANK, plain(_NO_TEXT, "$text-muted")]]), 0
+    return Sheet.of(columns, [*fetch(0, 1), [BLANK, BLANK], [BLANK, plain(_NO_TEXT, "$foreground-muted")]]), 0
 
 
 @lru_cache(maxsize=16)

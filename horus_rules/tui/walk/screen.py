@@ -185,7 +185,7 @@ class WalkScreen(RunScreen):
             NODES[self._trail.here.place.table].members,
         )
         now = self._trail.here.order[0] if self._trail.here.order else "duration"
-        rows = [[plain(name), plain(members[name].doc, "$text-muted")] for name in names]
+        rows = [[plain(name), plain(members[name].doc, "$foreground-muted")] for name in names]
         if rows:
             choosing = Choose("Sort by", rows, names.index(now) if now in names else 0)
             self.app.push_screen(

@@ -45,14 +45,14 @@ class Trail(Widget):
 
     def render(self) -> Content:
         """The oldest stops give way to the present one."""
-        crumbs, between = [*map(self._crumb, range(len(self.stops)))], plain(_BETWEEN, "$text-muted")
+        crumbs, between = [*map(self._crumb, range(len(self.stops)))], plain(_BETWEEN, "$foreground-muted")
         first = 0
         while first < self.at and between.join(crumbs[first : self.at + 1]).cell_length + 5 > self.size.width:
             first += 1
-        return between.join([plain("…", "$text-muted")] * bool(first) + crumbs[first:])
+        return between.join([plain("…", "$foreground-muted")] * bool(first) + crumbs[first:])
 
     def _crumb(self, number: int) -> Content:
-        style = "bold underline" if number == self.at else "$text-disabled" if number > self.at else ""
+        style = "bold underline" if number == self.at else "$foreground 45%" if number > self.at else ""
         return plain(self.stops[number].name, style).stylize(
             Style.from_meta({"@click": f"screen.stop({number})"})
         )

@@ -23,7 +23,7 @@ def hanging(lead: Content, text: Content) -> Drawing:
     return draw
 
 
-def labelled(rows: Iterable[tuple[str, str | Content]], style: str = "$text-muted") -> list[Part]:
+def labelled(rows: Iterable[tuple[str, str | Content]], style: str = "$foreground-muted") -> list[Part]:
     listed = list(rows)
     width = max((len(label) for label, _ in listed), default=0) + 2
     return [
@@ -33,7 +33,7 @@ def labelled(rows: Iterable[tuple[str, str | Content]], style: str = "$text-mute
 
 
 def heading(title: str, remark: str = "") -> Content:
-    return plain(title, "bold") + plain(f"  {remark}" * bool(remark), "$text-muted")
+    return plain(title, "bold") + plain(f"  {remark}" * bool(remark), "$foreground-muted")
 
 
 class _Text(Widget):

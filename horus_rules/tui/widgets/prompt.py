@@ -28,7 +28,7 @@ class Ask(ModalScreen[str]):
     def compose(self) -> ComposeResult:
         with Vertical(classes="pane dialog") as box:
             box.border_title, box.border_subtitle = plain(self._heading), "enter accepts, esc cancels"
-            yield Static(prose(self._about, "$text-muted"))
+            yield Static(prose(self._about, "$foreground-muted"))
             yield Input(self._value, compact=True)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:

@@ -184,7 +184,7 @@ class PagedTable(ScrollView, can_focus=True):
             line = self._line("▸" if row == self.cursor else " ", self._cells(row))
             style = self.get_visual_style("table--cursor") if row == self.cursor else style
         else:
-            line = plain(self.sheet.empty if row == 0 else "", "$text-muted")
+            line = plain(self.sheet.empty if row == 0 else "", "$foreground-muted")
         left, width = self.scroll_offset.x, self.size.width
         strips = Visual.to_strips(self, line, max(line.cell_length, 1), 1, style)
         return strips[0].crop_extend(left, left + width, style.rich_style)

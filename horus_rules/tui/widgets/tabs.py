@@ -30,7 +30,7 @@ class TabBar(Widget):
         if app.activity:
             about = plain(app.activity, "$text-warning")
         else:
-            about = plain(" ".join(path.absolute().name for path in app.session.inputs), "$text-muted")
+            about = plain(" ".join(path.absolute().name for path in app.session.inputs), "$foreground-muted")
             about = (
                 plain("synthetic ", "$text-warning") + about if app.session.report.run.synthetic else about
             )
@@ -40,7 +40,7 @@ class TabBar(Widget):
         return tabs + about.pad_left(max(room - about.cell_length, 0))
 
     def _tab(self, number: int, name: str, is_current: bool) -> Content:
-        key = f" {number} " if is_current else (f" {number} ", "$text-muted")
+        key = f" {number} " if is_current else (f" {number} ", "$foreground-muted")
         tab = Content.assemble(key, f"{name.capitalize()} ")
         tab = tab.stylize("bold reverse $text-primary") if is_current else tab
         return tab.stylize(Style.from_meta({"@click": f"app.go({name!r})"}))
