@@ -55,6 +55,7 @@ class Explorer(ForgivingApp):
         super().__init__()
         self.session = session
         self.activity = ""  # what is going on behind the screen, or is wrong there
+        self.came_from = _DOORWAY  # the screen that was in view at the last `go`
         self.animation_level = "none"  # each frame costs over SSH
         self._attempt = 0  # a load goes on only while it is the latest
         self._rules_seen: object = None
@@ -78,6 +79,7 @@ class Explorer(ForgivingApp):
         """Shows a screen, and hands it the requests."""
         if name not in SCREENS:
             raise HorusError(f"There is no {name} screen.")
+        self.came_from = self.current_mode
         self.switch_mode(name)
         screen = self.get_screen_stack(name)[0]
         assert isinstance(screen, RunScreen)
@@ -96,7 +98,7 @@ class Explorer(ForgivingApp):
     def action_choose(self, trouble: str = "") -> None:
         self._attempt += 1
         self._tell("")
-        self._cover_with(ChooserScreen(self.open, can_go_back=bool(self.session.loads), trouble=trouble))
+        self._cover_with(ChooserScreen(self.open, can_go_back=self.current_mode != _DOORWAY, trouble=trouble))
 
     def action_check_again(self) -> None:
         self._tell("checking…")

@@ -125,6 +125,9 @@ class RunScreen(Screen[None]):
         self._requests += requests
         self.call_later(self._catch_up)
 
+    def on_screen_resume(self) -> None:
+        self.catch_up()
+
     def _catch_up(self) -> None:
         with self.explorer.showing_errors():
             if self._shown_load != self.session.loads:

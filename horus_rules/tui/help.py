@@ -10,6 +10,7 @@ from textual.screen import ModalScreen, Screen
 
 from horus_rules.tui.text import plain, prose
 from horus_rules.tui.widgets.document import BLANK, Document, Part, hanging, heading
+from horus_rules.tui.widgets.pane import MOVING
 
 
 class Note(ModalScreen[None]):
@@ -35,19 +36,18 @@ class Note(ModalScreen[None]):
 
 def help_for(screen: Screen[Any]) -> Note:
     paragraphs = [" ".join(each.split()) for each in cleandoc(screen.HELP or "").split("\n\n")]
-    here: dict[str, list[str]] = {}
-    everywhere: dict[str, list[str]] = {}
+    sections: dict[str, dict[str, list[str]]] = {"Here": {}, "Moving": {}, "Everywhere": {}}
     for node, binding, _, _ in screen.active_bindings.values():
-        # Textual's own bindings have no tooltip, and need no telling.
-        if binding.tooltip or (binding.show and binding.description):
-            keys = everywhere if node is screen.app else here
-            key = screen.app.get_key_display(binding)
-            keys.setdefault(binding.tooltip or binding.description, []).append(key)
-    about = [part for paragraph in paragraphs if paragraph for part in (prose(paragraph), BLANK)]
-    return Note("Help", *about, *_keys("Here", here), BLANK, *_keys("Everywhere", everywhere))
+        # Textual's own bindings need no telling, and but for this one have no tooltip.
+        if (binding.tooltip or binding.show) and binding.key != "ctrl+q":
+            title = "Everywhere" if node is screen.app else "Moving" if binding.group is MOVING else "Here"
+            what, key = binding.tooltip or binding.description, screen.app.get_key_display(binding)
+            sections[title].setdefault(what, []).append(key)
+    parts = [[prose(paragraph)] for paragraph in paragraphs if paragraph]
+    keys = [[heading(title), *_keys(own)] for title, own in sections.items() if own]
+    return Note("Help", *[part for section in (*parts, *keys) for part in (BLANK, *section)][1:])
 
 
-def _keys(title: str, keys: dict[str, list[str]]) -> Iterator[Part]:
-    yield heading(title)
+def _keys(keys: dict[str, list[str]]) -> Iterator[Part]:
     for what, each in keys.items():
         yield hanging(plain(f"{' '.join(dict.fromkeys(each)):>12}  ", "bold $text-accent"), plain(what))

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from textual.content import Content
-
 from horus_rules.diagnose.browse.rule_text import RuleLine
 from horus_rules.diagnose.report import Report, Working
 from horus_rules.lang.declarations import Rule
@@ -16,13 +14,21 @@ from horus_rules.tui.text import lines, plain
 from horus_rules.tui.widgets.document import BLANK, Part, hanging, labelled
 
 _LEADS = {"symptom": "Set aside", "set aside": "Suppressed", "n/a": "Answer"}
+_OUTCOMES = {
+    True: ("✓", "holds", "$text-success"),
+    False: ("✗", "fails", "$text-error"),
+    None: ("=", "", "$text-primary"),
+}
 _DIFF = {"+": "$text-success", "-": "$text-error"}
 
 
 def explanation(answer: RuleAnswer, rule: Rule, report: Report) -> Iterator[Part]:
     finding = answer.finding
-    yield hanging(badge(finding.status if finding else answer.status) + " ", plain(rule.title, "bold"))
     rows: list[Row] = []
+    if finding:
+        yield hanging(badge(finding.status) + " ", plain(rule.title, "bold"))
+    else:  # a title states a problem, which here was not found
+        rows.append(("Looks for", rule.title))
     if not answer.is_ranked:
         rows.append((_LEADS.get(answer.status, answer.status.capitalize()), answer.message))
     rows += wording.finding_rows(finding, report, verbose=True) if finding else ()
@@ -49,7 +55,7 @@ def filled_in(source: list[RuleLine]) -> Iterator[Part]:
     for line, code in zip(source, coloured, strict=True):
         indent = len(code.plain) - len(code.plain.lstrip())
         number = plain(f"{line.number:>{width}} {' ' * indent}", "$foreground 45%")
-        yield hanging(number, code[indent:])
+        yield hanging(number, code[indent:], further=4)
         for working in line.workings:
             if not _is_plain_to_see(working):
                 yield from _values(working, width + 1 + indent + 2, is_whole=True)
@@ -61,18 +67,14 @@ def _is_plain_to_see(working: Working) -> bool:
 
 
 def _values(working: Working, indent: int, is_whole: bool = False) -> Iterator[Part]:
-    subject = Content("") if is_whole else plain(f"{working.text} ", "$foreground-muted")
-    if working.holds is None:
-        mark, said = "= " if is_whole else "  ", subject + plain("= " * (not is_whole), "$foreground-muted")
-        said += plain(
-            f" {working.shown} " if is_whole else working.shown, "bold" + " on $primary 20%" * is_whole
-        )
-        colour = "$text-primary"
+    """A whole clause is on the line above, so only its parts are named."""
+    mark, word, colour = _OUTCOMES[working.holds]
+    if working.holds is not None:
+        said = plain(word, f"bold {colour}") if is_whole else plain(working.text, "$foreground-muted")
+    elif is_whole:
+        said = plain(f" {working.shown} ", "bold on $primary 20%")
     else:
-        mark, word, colour = (
-            ("✓ ", "holds", "$text-success") if working.holds else ("✗ ", "fails", "$text-error")
-        )
-        said = plain(word, f"bold {colour}") if is_whole else subject
-    yield hanging(plain(" " * indent + mark, f"bold {colour}"), said)
+        mark, said = " ", plain(f"{working.text} = ", "$foreground-muted") + plain(working.shown, "bold")
+    yield hanging(plain(f"{' ' * indent}{mark} ", f"bold {colour}"), said, further=2)
     for part in working.parts:
         yield from _values(part, indent + 2)

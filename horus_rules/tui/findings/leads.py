@@ -16,12 +16,12 @@ Choice = tuple[str, str, Row | Rows | Remedy]  # its kind, its words, and where 
 
 def choices(finding: Finding, leads: Leads, run: LoadedRun) -> Iterator[Choice]:
     for group, rows in leads.groups:
-        title = f"{finding.rule}: {short_name(group.name or rows.table, 24)}"
+        title = f"{finding.rule}: {short_name(group.name or rows.table, 32)}"
         yield "Evidence", wording.evidence(group), replace(rows, title=title)
     for rows in leads.whole:
         if not any(len(rows.ids) == len(part.ids) for _, part in leads.groups) or len(leads.whole) > 1:
             title = f"{finding.rule}: {rows.title}"
-            yield "All of it", f"{len(rows.ids):,} {rows.title}", replace(rows, title=title)
+            yield "Events", f"{len(rows.ids):,} {rows.title}", replace(rows, title=title)
     if count := len(leads.steps.ids):
         steps = replace(leads.steps, title=f"{finding.rule}: steps")
         yield "Steps", f"{counted(count, 'traced step')} during the evidence", steps

@@ -31,8 +31,8 @@ _COLUMNS = (
     Column(" status"),
     Column("bound", right=True),
     Column("rule"),
-    Column("area"),
-    Column("what", least=16),
+    Column("answer", least=16),
+    Column("area", spare=True),
 )
 
 
@@ -126,8 +126,8 @@ class FindingsScreen(RunScreen):
             badge(answer.status),
             bound(answer.bound, faint or "bold") if answer.status != "needs" else Content(""),
             plain(answer.rule),
-            plain(answer.area, "$foreground-muted"),
             plain(answer.finding.title if answer.finding else answer.message, faint),
+            plain(answer.area, "$foreground-muted"),
         ]
 
     @on(PagedTable.Moved)
@@ -173,7 +173,7 @@ class FindingsScreen(RunScreen):
         finding = answer and answer.finding
         if action == "edit":
             return bool(answer and not is_built_in(rule_file(self._rule_of(answer))))
-        if action == "follow" and self.focused is self._filter:
+        if action in ("follow", "filter") and self.focused is self._filter:
             return False
         able = {
             "follow": finding,

@@ -9,10 +9,11 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 
 from horus_rules.lang.declarations import AREAS
+from horus_rules.render.sections import TOP
 from horus_rules.tui.base import RunScreen
 from horus_rules.tui.findings.screen import ShowRules
 from horus_rules.tui.overview import tables
-from horus_rules.tui.overview.summary import summary, title
+from horus_rules.tui.overview.summary import first_moves, summary, title
 from horus_rules.tui.text import plain, prose
 from horus_rules.tui.widgets.document import Document
 from horus_rules.tui.widgets.table import PagedTable
@@ -41,14 +42,17 @@ class OverviewScreen(RunScreen):
     def body(self) -> ComposeResult:
         self._summary, self._definition = Document(id="summary"), Document("Definition", id="definition")
         self._areas, self._metrics = PagedTable("Areas", id="areas"), PagedTable("Metrics", id="metrics")
-        self._definition.can_focus = False
+        self._start = Document(TOP, id="start")
+        self._definition.can_focus = self._start.can_focus = False
         yield self._summary
-        yield Vertical(self._areas, self._metrics, self._definition, id="tables")
+        yield Vertical(self._areas, self._start, self._metrics, self._definition, id="tables")
 
     def show_run(self) -> None:
         self._named = tables.all_metrics(self.report)
         self._summary.border_title = plain(title(self.report))
         self._summary.show(summary(self.report))
+        self._start.show(first_moves(self.report))
+        self.set_class(not self.report.findings, "-no-findings")
         self._areas.show(tables.areas(self.report), tables.first_area(self.report))
         self._metrics.show(tables.metrics(self._named))
         self._definition.show([])

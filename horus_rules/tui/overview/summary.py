@@ -54,6 +54,14 @@ def summary(report: Report) -> Iterator[Part]:
         yield from [BLANK, *section] if number else section
 
 
+def first_moves(report: Report) -> list[Part]:
+    top = (finding for finding in report.findings if finding.rule in report.top)
+    return [
+        hanging(plain(f"{number}. ", "bold $text-primary"), prose(wording.first_move(finding, report)))
+        for number, finding in enumerate(top, 1)
+    ]
+
+
 def _titled(name: str, parts: list[Part]) -> list[Part]:
     return [heading(name), *parts] if parts else []
 

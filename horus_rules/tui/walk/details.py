@@ -7,7 +7,7 @@ from textual.content import Content
 from textual.highlight import highlight
 
 from horus_rules.diagnose.browse.links import Link
-from horus_rules.diagnose.browse.rows import Row
+from horus_rules.diagnose.browse.rows import Row, Rows
 from horus_rules.diagnose.browse.source import SourceText
 from horus_rules.diagnose.loaded import LoadedRun
 from horus_rules.graph.schema import NODES
@@ -20,10 +20,13 @@ _NO_TEXT = "Only the index is here. --engine-source PATH shows the whole file."
 
 
 def fields(run: LoadedRun, row: Row) -> list[Part]:
-    """Those that are known."""
+    return labelled(_known(run, row))
+
+
+def _known(run: LoadedRun, row: Row) -> list[tuple[str, Content]]:
     (values,), units = run.values(row), cells.units(row.table)
     known = {name: value for name, value in values.items() if value is not None and name != "id"}
-    return labelled((name, plain(cells.shown(name, value, units[name]))) for name, value in known.items())
+    return [(name, plain(cells.shown(name, value, units[name]))) for name, value in known.items()]
 
 
 def definitions(table: str) -> Iterator[Part]:
@@ -47,6 +50,14 @@ def edges(run: LoadedRun, links: list[Link]) -> Sheet:
         for link in links
     ]
     return Sheet.of([Column(), Column(least=12), Column(spare=True)], rows, "No edge leads on from here.")
+
+
+def preview(run: LoadedRun, target: Row | Rows) -> Sheet:
+    """What lies at the end of an edge."""
+    if isinstance(target, Rows):
+        return cells.sheet_of(run, target)
+    rows = [[plain(name, "$foreground-muted"), text] for name, text in _known(run, target)]
+    return Sheet.of([Column(), Column(least=8)], rows)
 
 
 def source(found: SourceText) -> tuple[Sheet, int]:

@@ -5,7 +5,7 @@ from typing import ClassVar
 from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal
+from textual.containers import Horizontal, Vertical
 
 from horus_rules.diagnose.browse import listing
 from horus_rules.diagnose.browse.links import RUN, Link, events_of, source_of
@@ -33,13 +33,18 @@ class WalkScreen(RunScreen):
     AUTO_FOCUS = "#list"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "follow", "Follow", priority=True, tooltip="Go to the row or along the edge"),
-        Binding("escape,backspace,left_square_bracket", "step(-1)", "Back", tooltip="Back"),
+        Binding(
+            "escape,backspace,left_square_bracket",
+            "step(-1)",
+            "Back",
+            tooltip="Back, and at last to where it began",
+        ),
         Binding("right_square_bracket", "step(1)", "Forward", tooltip="Forward"),
         Binding("slash", "filter", "Filter", tooltip="Narrow the rows by any word in them"),
         Binding("s", "sort", "Sort", tooltip="Sort by a field; again to turn the order round"),
         Binding("t", "timeline", "Timeline", tooltip="Show it on the timeline"),
         Binding("d", "define", show=False, tooltip="What each field and edge means"),
-        Binding("tilde", "root", show=False, tooltip="To the run, and all its collections"),
+        Binding("tilde", "root", "Collections", tooltip="To the run, and all its collections"),
         Binding("tab", "app.focus_next", show=False, tooltip="The next pane, to scroll it"),
     ]
 
@@ -47,13 +52,15 @@ class WalkScreen(RunScreen):
         super().__init__()
         self._trail, self._list, self._fields = Trail(), PagedTable(id="list"), Document(id="fields")
         self._source, self._filter = PagedTable(id="source"), Filter(self._list)
+        self._preview = PagedTable(id="preview", has_cursor=False)
         self._shown: Rows | list[Link] = []
         self._listed_stop = Stop("run", RUN)  # behind the trail while the next is being read
         self._site: Row | None = None
         self._graph_shape: object = None
 
     def body(self) -> ComposeResult:
-        yield from (self._trail, Horizontal(self._list, self._fields), self._source, self._filter)
+        yield from (self._trail, Horizontal(Vertical(self._list, self._preview), self._fields))
+        yield from (self._source, self._filter)
 
     def show_run(self) -> None:
         self._graph, self._site = self.run.analysis.graph, None
@@ -62,14 +69,19 @@ class WalkScreen(RunScreen):
         # A check with other rules leaves the rows as they were, and the trail with them.
         shape = (self.report.inputs, [len(table) for table in self._graph.tables.values()])
         if shape != self._graph_shape:
-            self._graph_shape, self._trail.at = shape, -1
-            self._trail.add(Stop("run", RUN))
+            self._graph_shape, self._shown = shape, []
+            self._listed_stop = Stop("run", RUN)
+            self._trail.start(self._listed_stop)
         self._arrive()
 
     def receive(self, place: Row | Rows) -> None:
+        self._visit(place, "" if self.explorer.came_from == "walk" else self.explorer.came_from)
+
+    def _visit(self, place: Row | Rows, origin: str = "") -> None:
         if isinstance(place, Rows) and len(place.ids) == 1:
             place = Row(place.table, int(place.ids[0]))
-        self._trail.add(Stop(cells.label(self.run, place) if isinstance(place, Row) else place.title, place))
+        stop = Stop(cells.label(self.run, place) if isinstance(place, Row) else place.title, place)
+        self._trail.start(stop, origin) if origin else self._trail.add(stop)
         self._arrive()
 
     def _arrive(self) -> None:
@@ -95,6 +107,8 @@ class WalkScreen(RunScreen):
             self.set_class(isinstance(place, Rows), "-rows")
             self._list.border_title = plain(self._title(stop))
             self._list.show(found[1], stop.cursor)
+            self._preview.border_title = ""
+            self._preview.show(Sheet())
             self._describe()
 
         self.work("list", read, show, evaluates=False)
@@ -118,6 +132,10 @@ class WalkScreen(RunScreen):
         self._listed_stop.cursor = self._list.cursor
         if isinstance(self._shown, Rows):
             self._describe()
+        elif self._shown:
+            link = self._shown[self._list.cursor]
+            self._preview.border_title = plain(link.name)
+            self._preview.show(details.preview(self.run, link.target))
 
     def _describe(self) -> None:
         row = self._row
@@ -142,14 +160,16 @@ class WalkScreen(RunScreen):
         self._site = site
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action == "follow":
-            return self.focused is not self._filter
+        if action in ("follow", "filter") and self.focused is self._filter:
+            return False
         if action in ("filter", "sort"):
             return isinstance(self._shown, Rows)
         if action == "timeline":
             return bool(self._row and NODES[self._row.table].is_event)
         if action == "step" and isinstance(parameters[0], int):
-            return 0 <= self._trail.at + parameters[0] < len(self._trail.stops) or None
+            return (
+                -bool(self._trail.origin) <= self._trail.at + parameters[0] < len(self._trail.stops) or None
+            )
         return True
 
     @on(PagedTable.Chosen, "#list")
@@ -159,17 +179,20 @@ class WalkScreen(RunScreen):
         else:
             target = self._shown[self._list.cursor].target if self._shown else None
         if target and self._listed_stop is self._trail.here:
-            self.receive(target)
+            self._visit(target)
 
     def action_step(self, by: int) -> None:
-        self.action_stop(self._trail.at + by)
+        if self._trail.at + by < 0:
+            self.explorer.go(self._trail.origin)
+        else:
+            self.action_stop(self._trail.at + by)
 
     def action_stop(self, number: int) -> None:
         self._trail.go(number)
         self._arrive()
 
     def action_root(self) -> None:
-        self.receive(RUN)
+        self._visit(RUN)
 
     def action_filter(self) -> None:
         self._filter.open()
@@ -193,7 +216,8 @@ class WalkScreen(RunScreen):
             )
 
     def on_paged_table_header_clicked(self, event: PagedTable.HeaderClicked) -> None:
-        self._sort(event.column)
+        if isinstance(self._shown, Rows):
+            self._sort(event.column)
 
     def _sort(self, field: str) -> None:
         """An amount goes largest first, and a name or a moment from the beginning."""

@@ -29,6 +29,7 @@ class Trail(Widget):
         self.auto_links = False  # which would underline them all
         self.stops: list[Stop] = []
         self.at = -1
+        self.origin = ""  # the screen that the walk set out from, if another
 
     @property
     def here(self) -> Stop:
@@ -39,6 +40,10 @@ class Trail(Widget):
         self.stops[self.at + 1 :] = [stop]
         self.go(self.at + 1)
 
+    def start(self, stop: Stop, origin: str = "") -> None:
+        self.at, self.origin = -1, origin
+        self.add(stop)
+
     def go(self, at: int) -> None:
         self.at = max(min(at, len(self.stops) - 1), 0)
         self.refresh()
@@ -47,9 +52,13 @@ class Trail(Widget):
         """The oldest stops give way to the present one."""
         crumbs, between = [*map(self._crumb, range(len(self.stops)))], plain(_BETWEEN, "$foreground-muted")
         first = 0
-        while first < self.at and between.join(crumbs[first : self.at + 1]).cell_length + 5 > self.size.width:
+        while (
+            first < self.at
+            and between.join(crumbs[first : self.at + 1]).cell_length + 4 + len(self.origin) > self.size.width
+        ):
             first += 1
-        return between.join([plain("…", "$foreground-muted")] * bool(first) + crumbs[first:])
+        before = [plain("…" if first else self.origin, "$foreground-muted")] * bool(first or self.origin)
+        return between.join(before + crumbs[first:])
 
     def _crumb(self, number: int) -> Content:
         style = "bold underline" if number == self.at else "$foreground 45%" if number > self.at else ""

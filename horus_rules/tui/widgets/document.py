@@ -15,10 +15,12 @@ Part = Content | Drawing
 BLANK = Content("")
 
 
-def hanging(lead: Content, text: Content) -> Drawing:
+def hanging(lead: Content, text: Content, further: int = 0) -> Drawing:
+    """Lines after the first are set in by the width of the lead, and `further`."""
+
     def draw(width: int) -> Iterator[Content]:
-        for number, line in enumerate(text.wrap(max(width - lead.cell_length, 8)) or [BLANK]):
-            yield (Content.blank(lead.cell_length) if number else lead) + line
+        for number, line in enumerate(text.wrap(max(width - lead.cell_length - further, 8)) or [BLANK]):
+            yield (Content.blank(lead.cell_length + further) if number else lead) + line
 
     return draw
 

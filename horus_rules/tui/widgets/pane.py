@@ -8,16 +8,29 @@ from textual.widget import Widget
 
 from horus_rules.tui.text import plain
 
+MOVING = Binding.Group("Moving")
+
+
+def moving(key: str, action: str, tooltip: str, arrow: str = "") -> Binding:
+    return Binding(
+        key,
+        action,
+        show=False,
+        key_display=f"{key} {arrow}" if arrow else None,
+        tooltip=tooltip,
+        group=MOVING,
+    )
+
 
 def vi_keys(down: str, up: str, first: str, last: str) -> list[BindingType]:
     """Binds them to a widget's own actions."""
     return [
-        Binding("j", down, show=False, key_display="j ↓", tooltip="Down"),
-        Binding("k", up, show=False, key_display="k ↑", tooltip="Up"),
-        Binding("g", first, show=False, tooltip="To the top"),
-        Binding("G", last, show=False, tooltip="To the bottom"),
-        Binding("ctrl+d", "page_down", show=False, tooltip="A page down"),
-        Binding("ctrl+u", "page_up", show=False, tooltip="A page up"),
+        moving("j", down, "Down, up", "↓"),
+        moving("k", up, "Down, up", "↑"),
+        moving("g", first, "To the top, to the bottom"),
+        moving("G", last, "To the top, to the bottom"),
+        moving("ctrl+d", "page_down", "A page down, up"),
+        moving("ctrl+u", "page_up", "A page down, up"),
     ]
 
 

@@ -66,7 +66,8 @@ class Filter(Input):
     """A line that narrows a table as it is typed. It is in view only while it is in use."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter,down", "leave", "Keep"),
+        Binding("enter", "leave", "Keep"),
+        Binding("down", "leave", show=False),
         Binding("escape", "drop", "Clear"),
     ]
 

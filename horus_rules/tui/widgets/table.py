@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from rich.segment import Segment
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.content import Content
@@ -14,7 +15,7 @@ from textual.strip import Strip
 from textual.visual import Visual
 
 from horus_rules.tui.text import plain
-from horus_rules.tui.widgets.pane import vi_keys
+from horus_rules.tui.widgets.pane import moving, vi_keys
 
 Cells = Sequence[Content]
 
@@ -48,8 +49,8 @@ class PagedTable(ScrollView, can_focus=True):
         *vi_keys("move(1)", "move(-1)", "scroll_home", "scroll_end"),
         Binding("down", "move(1)", show=False),
         Binding("up", "move(-1)", show=False),
-        Binding("h", "scroll_left", show=False, key_display="h ←", tooltip="Scroll left"),
-        Binding("l", "scroll_right", show=False, key_display="l →", tooltip="Scroll right"),
+        moving("h", "scroll_left", "Left, right", "←"),
+        moving("l", "scroll_right", "Left, right", "→"),
         Binding("enter", "choose", show=False),
     ]
 
@@ -72,10 +73,13 @@ class PagedTable(ScrollView, can_focus=True):
     class HeaderClicked(Message):
         column: str
 
-    def __init__(self, title: str = "", id: str | None = None, classes: str = "pane") -> None:
+    def __init__(
+        self, title: str = "", id: str | None = None, classes: str = "pane", has_cursor: bool = True
+    ) -> None:
         super().__init__(id=id, classes=classes)
         self.border_title = plain(title)
         self.sheet, self.cursor = Sheet(), 0
+        self.can_focus = self._has_cursor = has_cursor
         self._pages: dict[int, Sequence[Cells]] = {}
         self._wanted: list[int] = []  # each column's widest cell so far
         self._widths: list[int] = []
@@ -181,13 +185,17 @@ class PagedTable(ScrollView, can_focus=True):
             line = self._line(" ", [plain(column.name) for column in self.sheet.columns])
             style += self.get_visual_style("table--header", partial=True)
         elif row < self.sheet.count:
-            line = self._line("▸" if row == self.cursor else " ", self._cells(row))
-            style = self.get_visual_style("table--cursor") if row == self.cursor else style
+            is_marked = self._has_cursor and row == self.cursor
+            line = self._line("▸" if is_marked else " ", self._cells(row))
+            style = self.get_visual_style("table--cursor") if is_marked else style
         else:
             line = plain(self.sheet.empty if row == 0 else "", "$foreground-muted")
-        left, width = self.scroll_offset.x, self.size.width
+        left, width = self.scroll_offset.x, self.scrollable_content_region.width
         strips = Visual.to_strips(self, line, max(line.cell_length, 1), 1, style)
-        return strips[0].crop_extend(left, left + width, style.rich_style)
+        strip = strips[0].crop_extend(left, left + width, style.rich_style)
+        if y < self._header and left < self.max_scroll_x:  # there are more columns
+            return Strip.join([strip.crop(0, width - 2), Strip([Segment(" →", style.rich_style)])])
+        return strip
 
     def _line(self, mark: str, cells: Cells) -> Content:
         fitted = []
