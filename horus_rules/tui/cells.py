@@ -13,7 +13,7 @@ from horus_rules.lang.types import type_of, unit_of
 from horus_rules.render.names import short_name
 from horus_rules.tui.text import plain
 from horus_rules.tui.widgets.table import Cells, Column, Sheet
-from horus_rules.units import MS, format_value
+from horus_rules.units import MS, SECOND, format_value
 
 _MOMENTS, _IDENTIFIERS = ("start", "end"), ("id", "pid", "thread", "stream", "line")
 _LONGEST, _SAMPLED = 200, 32
@@ -30,10 +30,17 @@ _FIRST = {
 def shown(name: str, value: Any, unit: str | None) -> str:
     field = name.rpartition(".")[2]
     if type(value) is int and field in _MOMENTS and unit == "ns":
-        return f"{value / MS:,.3f} ms"  # one unit and one precision, so that a column lines up
+        return _moment(value)
     if type(value) is int and (field in _IDENTIFIERS or unit is None):
         return str(value)
     return format_value(value, unit)
+
+
+def _moment(nanoseconds: int) -> str:
+    """To the microsecond, with its zeros, so that a column lines up."""
+    if abs(nanoseconds) < 10 * SECOND:
+        return f"{nanoseconds / MS:,.3f} ms"
+    return f"{nanoseconds / SECOND:,.6f}".removesuffix("000") + " s"
 
 
 def cell(name: str, value: Any, unit: str | None) -> Content:

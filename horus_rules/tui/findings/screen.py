@@ -154,6 +154,9 @@ class FindingsScreen(RunScreen):
         if name in worked:
             subject, source = worked[name]
             self._rule.border_title = title + plain(f", on {subject}" if subject else "")
+            self._rule.border_subtitle = (
+                "" if subject else "no values: the input has nothing that it runs over"
+            )
             self._rule.show(filled_in(source))
             return
 

@@ -42,6 +42,7 @@ class OverviewScreen(RunScreen):
     def body(self) -> ComposeResult:
         self._summary, self._definition = Document(id="summary"), Document("Definition", id="definition")
         self._areas, self._metrics = PagedTable("Areas", id="areas"), PagedTable("Metrics", id="metrics")
+        self._summary.border_subtitle = "tab to scroll"
         self._start = Document(TOP, id="start")
         self._definition.can_focus = self._start.can_focus = False
         yield self._summary

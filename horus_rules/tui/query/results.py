@@ -64,7 +64,7 @@ def shown(run: LoadedRun, answer: Rows | Result) -> Shown:
     if is_one and len(table):
         pairs = zip(table.column_names, fetch(0, 1)[0], strict=True)
         lines = [
-            [plain(name, "$foreground-muted"), value] for name, value in pairs if table[name].null_count == 0
+            [plain(name, "$foreground-muted"), value] for name, value in pairs if not table[name].null_count
         ]
         sheet = Sheet.of([Column(), Column()], lines, "Unknown.")
     else:

@@ -13,14 +13,20 @@ from horus_rules.diagnose.loaded import LoadedRun
 from horus_rules.graph.schema import NODES
 from horus_rules.tui import cells
 from horus_rules.tui.text import lines, plain
-from horus_rules.tui.widgets.document import BLANK, Part, labelled
+from horus_rules.tui.widgets.document import BLANK, Part, hanging, labelled
 from horus_rules.tui.widgets.table import Cells, Column, Sheet
 
+_SHORT = 24
 _NO_TEXT = "Only the index is here. --engine-source PATH shows the whole file."
 
 
 def fields(run: LoadedRun, row: Row) -> list[Part]:
-    return labelled(_known(run, row))
+    """Long texts come last, across the whole pane."""
+    known = _known(run, row)
+    parts = labelled(each for each in known if len(each[1]) <= _SHORT)
+    for name, text in known:
+        parts += [plain(name, "$foreground-muted"), hanging(plain("  "), text)] * (len(text) > _SHORT)
+    return parts
 
 
 def _known(run: LoadedRun, row: Row) -> list[tuple[str, Content]]:
@@ -49,7 +55,7 @@ def edges(run: LoadedRun, links: list[Link]) -> Sheet:
         [plain(link.name, "$text-primary"), target(link), plain(link.doc, "$foreground-muted")]
         for link in links
     ]
-    return Sheet.of([Column(), Column(least=12), Column(spare=True)], rows, "No edge leads on from here.")
+    return Sheet.of([Column(), Column(least=12), Column(spare=True)], rows, "There is nothing to walk to.")
 
 
 def preview(run: LoadedRun, target: Row | Rows) -> Sheet:

@@ -44,7 +44,7 @@ class WalkScreen(RunScreen):
         Binding("s", "sort", "Sort", tooltip="Sort by a field; again to turn the order round"),
         Binding("t", "timeline", "Timeline", tooltip="Show it on the timeline"),
         Binding("d", "define", show=False, tooltip="What each field and edge means"),
-        Binding("tilde", "root", "Collections", tooltip="To the run, and all its collections"),
+        Binding("tilde", "root", show=False, tooltip="To the run, and all its collections"),
         Binding("tab", "app.focus_next", show=False, tooltip="The next pane, to scroll it"),
     ]
 
@@ -106,6 +106,7 @@ class WalkScreen(RunScreen):
             self._shown, self._listed_stop = found[0], stop
             self.set_class(isinstance(place, Rows), "-rows")
             self._list.border_title = plain(self._title(stop))
+            self._list.border_subtitle = "" if place == RUN else "~: collections"
             self._list.show(found[1], stop.cursor)
             self._preview.border_title = ""
             self._preview.show(Sheet())
@@ -167,9 +168,7 @@ class WalkScreen(RunScreen):
         if action == "timeline":
             return bool(self._row and NODES[self._row.table].is_event)
         if action == "step" and isinstance(parameters[0], int):
-            return (
-                -bool(self._trail.origin) <= self._trail.at + parameters[0] < len(self._trail.stops) or None
-            )
+            return -bool(self._trail.origin) <= self._trail.at + parameters[0] < len(self._trail.stops)
         return True
 
     @on(PagedTable.Chosen, "#list")

@@ -198,9 +198,14 @@ class PagedTable(ScrollView, can_focus=True):
         return strip
 
     def _line(self, mark: str, cells: Cells) -> Content:
-        fitted = []
+        fitted, x = [], _MARGIN - self.scroll_offset.x
         for cell, column, width in zip(cells, self.sheet.columns, self._widths, strict=True):
-            cut = cell.truncate(width, ellipsis=True) if width else Content("")
+            # Part of a number would read as another number.
+            is_split = column.right and (
+                x + width - cell.cell_length < 0 or x + width > self.scrollable_content_region.width
+            )
+            cut = cell.truncate(width, ellipsis=True) if width and not is_split else Content("")
+            x += width + _GAP
             fitted.append((cut.pad_left if column.right else cut.pad_right)(width - cut.cell_length))
         return plain(mark.ljust(_MARGIN), "$text-primary") + Content(" " * _GAP).join(fitted)
 
