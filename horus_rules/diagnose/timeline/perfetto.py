@@ -50,7 +50,7 @@ def export(graph: Graph | None, load: Sequence[Lane], stretch: Stretch, folder: 
     if graph and graph.notes.synthetic:
         header["synthetic"] = True
     try:
-        with _new_file(folder, "timeline-{}-{}".format(*map(format_moment, stretch))) as file:
+        with _new_file(folder, "timeline_{}_{}".format(*map(format_moment, stretch))) as file:
             file.write(msgspec.json.encode(header)[:-1] + b',"traceEvents":[\n')
             for record in chain(_slices(graph, rows, stretch, tracks) if graph else (), counters):
                 file.write(msgspec.json.encode(record) + b",\n")
@@ -100,6 +100,8 @@ def _rows(graph: Graph, name: str, stretch: Stretch) -> Array:
 
 
 def _slices(graph: Graph, rows: dict[str, Array], stretch: Stretch, tracks: _Tracks) -> Iterator[Record]:
+    for rank in sorted(graph["devices"].rank.tolist()):
+        tracks.process(f"rank {rank}")
     events = [event_of(graph, name, row) for name, own in rows.items() for row in own.tolist()]
     for event in sorted(events, key=lambda event: (event.start, -event.end)):
         assert event.table
