@@ -1,8 +1,8 @@
 """Draws a view, and lets the mouse move it."""
 
 from collections.abc import Iterator
-from itertools import groupby
-from operator import itemgetter
+from itertools import compress, count, pairwise
+from operator import is_not
 
 import numpy as np
 from rich.segment import Segment
@@ -201,5 +201,8 @@ class Canvas(Widget):
 
 
 def _strip(cells: list[Cell]) -> Strip:
-    runs = groupby(cells, itemgetter(1))
-    return Strip([Segment("".join([glyph for glyph, _ in run]), style) for style, run in runs], len(cells))
+    """Styles come from one cache, and comparing them by identity is several times quicker."""
+    glyphs, styles = zip(*cells, strict=True)
+    text, changes = "".join(glyphs), compress(count(1), map(is_not, styles, styles[1:]))
+    runs = pairwise([0, *changes, len(text)])
+    return Strip([Segment(text[first:stop], styles[first]) for first, stop in runs], len(text))

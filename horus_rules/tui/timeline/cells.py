@@ -1,7 +1,8 @@
 """Turns a lane into cells. A column is as high as it is busy, and has the colours of what fills it."""
 
+import re
 from collections.abc import Iterator
-from itertools import product
+from itertools import product, repeat
 
 import numpy as np
 from rich.cells import cell_len
@@ -16,6 +17,7 @@ Cell = tuple[str, Style]
 Rows = list[list[Cell]]  # from the top
 
 BLOCKS = " ▁▂▃▄▅▆▇█"
+_UNUSUAL = re.compile("[^ -~]")
 _FEW_EVENTS = 3  # a column with no more is an edge between events, and takes one colour
 _FIRST = ("gemm", "moe", "attention", "linear_attention")  # the order of a stack, from the bottom
 _LAST = ("replay", "comm", "copy")
@@ -59,7 +61,11 @@ def gauge_cells(lane: Lane, edges: Array, height: int, palette: Palette) -> Rows
 def write(row: list[Cell], column: int, text: str, style: Style) -> None:
     """A character that is not one cell wide would move all that follows it."""
     fitting = text[: max(len(row) - column, 0)]
-    row[column : column + len(fitting)] = [(each if cell_len(each) == 1 else "?", style) for each in fitting]
+    row[column : column + len(fitting)] = zip(_UNUSUAL.sub(_one_cell, fitting), repeat(style))
+
+
+def _one_cell(found: re.Match[str]) -> str:
+    return found[0] if cell_len(found[0]) == 1 else "?"
 
 
 def clipped(text: str, width: int) -> str:

@@ -100,13 +100,14 @@ def _make_up(view: View, title: str, stretch: Stretch, palette: Palette, width: 
     times["not traced"] = lane.untraced(np.array(stretch))[0]
     times["nothing"] = length - sum(times.values())
     kinds = sorted((kind for kind in times if times[kind]), key=lambda kind: -times[kind])
+    parts, room = [line], width - line.cell_length
     for number, kind in enumerate(kinds):
-        name = kind if kind.startswith("idle.") else kind.rpartition(".")[2]
-        part = plain(" ") + _swatch(kind, palette) + plain(f"{name} {format_share(times[kind] / length)}")
-        if line.cell_length + part.cell_length > width - len(" +10") * (number < len(kinds) - 1):
-            return line + plain(f" +{len(kinds) - number}", _MUTED)
-        line += part
-    return line
+        text = f"{kind if kind.startswith('idle.') else kind.rpartition('.')[2]} {format_share(times[kind] / length)}"
+        if (room := room - len(text) - 3) < len(" +10") * (number < len(kinds) - 1):
+            parts.append(plain(f"+{len(kinds) - number}", _MUTED))
+            break
+        parts.append(Content.assemble(_swatch(kind, palette), text))
+    return Content(" ").join(parts)
 
 
 def _swatch(kind: str, palette: Palette) -> Content:
