@@ -102,7 +102,8 @@ def _make_up(view: View, title: str, stretch: Stretch, palette: Palette, width: 
     kinds = sorted((kind for kind in times if times[kind]), key=lambda kind: -times[kind])
     parts, room = [line], width - line.cell_length
     for number, kind in enumerate(kinds):
-        text = f"{kind if kind.startswith('idle.') else kind.rpartition('.')[2]} {format_share(times[kind] / length)}"
+        name = kind if kind.startswith("idle.") else kind.rpartition(".")[2]
+        text = f"{name} {format_share(times[kind] / length)}"
         if (room := room - len(text) - 3) < len(" +10") * (number < len(kinds) - 1):
             parts.append(plain(f"+{len(kinds) - number}", _MUTED))
             break
