@@ -20,8 +20,10 @@ from horus_rules.lang.derivations import DERIVATIONS, Rows
 from horus_rules.lang.ir import Aggregate, Branch, Collection, Const, Element, Get, Op, Record, Scalar
 from horus_rules.lang.operations import COMPARISONS, TEXT_TESTS, constant, literal, operation
 from horus_rules.lang.operators import scalar
-from horus_rules.lang.traversal import anchors, free_variables
+from horus_rules.lang.traversal import anchors, children, free_variables
 from horus_rules.lang.types import BOOL, COUNT, SIZE, Entity, Text
+
+_OWNERS = ("devices", "hosts", "servers")
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Plan:
     has_baseline: bool = False
     tables: set[str] = field(default_factory=set)
     relations: dict[str, str] = field(default_factory=dict)
+    owners: dict[Scalar, str] = field(default_factory=dict)  # the variables that loop over `_OWNERS`
 
     def add(self, select: str) -> str:
         name = "r_" + hashlib.sha256(select.encode()).hexdigest()[:16]
@@ -174,6 +177,8 @@ class Select:
         if isinstance(source, ir.Scan):
             table, in_focus = source.table, NODES[source.table].is_event and not source.whole
             row = self._join("JOIN", self._table(table))
+            if table in _OWNERS:
+                self._plan.owners[var] = table
         else:
             edge, table, in_focus = source.edge, source.edge.target, source.edge.in_focus
             if binds_base:
@@ -224,6 +229,13 @@ class Select:
         """A relation with a row for each value that these take here."""
         return self._plan.add(self.sql(_named(keys, _key_names(keys)), distinct=True)) if keys else None
 
+    def _every_owner(self, over: Collection) -> str | None:
+        """There are few devices, and with one list of them all, rules share what is grouped by it."""
+        match anchors(over):
+            case [owner] if (table := self._plan.owners.get(owner)) and not _has_range(over):
+                return self._plan.add(f"SELECT id AS k0 FROM {self._table(table)}")
+        return None
+
     def _for_each(self, outer: Sequence[Scalar], values: str | None, prefix: str) -> Select:
         inner = Select(self._plan, prefix)
         if values:
@@ -237,7 +249,7 @@ class Select:
         keys = [self.value(anchor) for anchor in outer]
         # With `d.kernels` the key is each kernel's own `device`, and no list of the values here is needed.
         direct = len(outer) == 1 and all(_starts_from(branch, outer[0]) for branch in over.branches)
-        values, selects = None if direct else self._distinct(keys), []
+        values, selects = None if direct else self._every_owner(over) or self._distinct(keys), []
         if values and any(isinstance(anchor.type, Text) for anchor in outer):
             # Kernel names are long, so rows are sorted and grouped by a number that stands for them.
             order = ", ".join(_key_names(keys))
@@ -259,6 +271,13 @@ def _conjuncts(test: Scalar) -> list[Scalar]:
     if isinstance(test, Op) and test.name == "and":
         return [part for operand in test.operands for part in _conjuncts(operand)]
     return [test]
+
+
+@ir.remembered
+def _has_range(part: ir.Part) -> bool:
+    """A range fails if it is too long, so it is made only for the rows that the conditions have kept."""
+    is_range = isinstance(part, ir.Derived) and part.operation == "range"
+    return is_range or any(map(_has_range, children(part)))
 
 
 def _columns(element: Element) -> dict[str, Scalar]:

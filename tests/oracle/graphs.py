@@ -28,6 +28,9 @@ def random_graph(random: Random, has_baseline: bool = False) -> Graph:
     tables = {}
     for name, size in sizes.items():
         rows = [_row(random, name, sizes) for _ in range(size)]
+        for field in NODES[name].fields:  # the compiler folds a column that is the same on every row
+            if field.name not in ("start", "end") and random.random() < 0.1:
+                rows = [row | {field.name: rows[0][field.name]} for row in rows]
         if NODES[name].is_event:
             rows.sort(key=lambda row: (row.get("device") or 0, row["start"]))
         tables[name] = table = table_of(name, _apart(rows) if name == "gaps" else rows, texts)
@@ -46,7 +49,7 @@ def random_graph(random: Random, has_baseline: bool = False) -> Graph:
 
 def _sizes(random):
     sizes = {name: random.randint(2, 3) + _SIZES.get(name, 4) - 3 for name in NODES if name != "run"}
-    sizes = {name: size * (random.random() > 0.04) for name, size in sizes.items()}
+    sizes = {name: random.choices([0, 1, size], [4, 8, 88])[0] for name, size in sizes.items()}
     sizes["devices"] = random.choice([0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3])
     sizes["hosts"], sizes["servers"] = random.choice([1, 1, 2]), random.choice([0, 1, 1, 1, 1, 2, 2])
     return {name: size if sizes.get(_owner(name, sizes), 1) else 0 for name, size in sizes.items()}
