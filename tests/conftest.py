@@ -2,6 +2,7 @@ import gc
 import os
 import re
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings
@@ -17,14 +18,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
-    """Only horus-rules reads this: the engines' downloads stay where they are."""
-    with pytest.MonkeyPatch.context() as patch:
+def pytest_configure(config):
+    """One empty cache, which the workers inherit. The engines' downloads stay where they are."""
+    if not hasattr(config, "workerinput"):
         usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(usual / "huggingface")))
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-        yield
+        os.environ.setdefault("HF_HOME", str(usual / "huggingface"))
+        cache = TemporaryDirectory(prefix="horus-tests-", ignore_cleanup_errors=True)
+        os.environ["XDG_CACHE_HOME"] = cache.name
+        config.add_cleanup(cache.cleanup)
 
 
 @pytest.fixture(scope="session")

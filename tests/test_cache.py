@@ -12,6 +12,7 @@ from tests.traces import GEMM, Trace
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
+    pipeline.load_program([])  # so that the rules are in memory, and not among the entries
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     trace = Trace()
     trace.kernel(GEMM, 1000, 5)

@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import pty
+import shutil
 import subprocess
 import sys
 
@@ -93,8 +94,9 @@ def test_an_ascii_terminal_gets_an_ascii_bar(slow):
 def test_progress_goes_to_a_terminal_on_standard_error(slow, tmp_path):
     script = "from horus_rules.cli import main, progress; progress._PATIENCE_SECONDS = 0; main.main()"
     screen, terminal = pty.openpty()
-    command = [sys.executable, "-c", script, "check", slow, "--format", "json"]
-    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "TERM": "xterm", "TTY_INTERACTIVE": "1"}
+    unread = shutil.copy(slow, tmp_path)
+    command = [sys.executable, "-c", script, "check", unread, "--format", "json"]
+    environment = os.environ | {"TERM": "xterm", "TTY_INTERACTIVE": "1"}
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal, env=environment) as process:
         os.close(terminal)
         shown = b""

@@ -41,9 +41,13 @@ def test_the_compiler_agrees_with_a_naive_evaluator():
 
 
 def test_the_expressions_reach_every_function_and_form():
-    texts = [Writer(Random(seed)).rule_file() for seed in range(500)]
-    declarations = [each for text in texts for each in parse_file(Source("probe.horus", text)).declarations]
-    trees = [tree for each in declarations for tree in each.iter_subtrees()]
-    assert {tree.children[0] for tree in trees if tree.data == "call"} >= {*FUNCTIONS, "f", "g"}
     forms = {rule.alias for rule in parser().rules if rule.alias} | {"comprehension", "condition", "key"}
-    assert {tree.data for tree in trees} >= forms
+    functions = {*FUNCTIONS, "f", "g"}
+    for seed in range(500):
+        declarations = parse_file(Source("probe.horus", Writer(Random(seed)).rule_file())).declarations
+        trees = [tree for each in declarations for tree in each.iter_subtrees()]
+        forms -= {tree.data for tree in trees}
+        functions -= {tree.children[0] for tree in trees if tree.data == "call"}
+        if not forms and not functions:
+            return
+    pytest.fail(f"never written: {forms | functions}")
