@@ -44,16 +44,17 @@ class Options(TypedDict, total=False):
     run: int | None  # which of a log's server starts, from 1
     gpu: str | None  # the kind of GPU, where the inputs do not say
     hardware: Paths  # files that describe more GPUs
+    notebook: PathLike | None  # whose experiments turn a DRAFT into VERDICT or REFUTED; none is looked for
     progress: Progress | None  # called with a stage, and a share from 0 to 1
 
 
 def check(*inputs: PathLike, **options: Unpack[Options]) -> Report:
     """Diagnoses one run from its files or folders. Raises `HorusError` for input that cannot be used."""
     job = _Job(inputs, options)
-    if report := job.saved_report():
-        return report
-    with job.loaded(_LOADING) as run:
-        return job.fresh_report(run)
+    if not (report := job.saved_report()):
+        with job.loaded(_LOADING) as run:
+            report = job.fresh_report(run)
+    return _with_verdicts(report, inputs, options)
 
 
 def query(*inputs: PathLike, expression: str, **options: Unpack[Options]) -> Answer:
@@ -75,7 +76,8 @@ def check_with_pictures(*inputs: PathLike, **options: Unpack[Options]) -> tuple[
     job = _Job(inputs, options)
     report = job.saved_report()
     with job.loaded(_LOADING) as run:
-        return report or job.fresh_report(run), pictures(run.analysis.graph)
+        report, drawn = report or job.fresh_report(run), pictures(run.analysis.graph)
+    return _with_verdicts(report, inputs, options), drawn
 
 
 def diff(a: PathLike, b: PathLike, window: str = "auto", progress: Progress | None = None) -> "Diff":
@@ -115,10 +117,11 @@ def rule_files(rules: Paths, settings: Settings) -> list[Path]:
     return list_rule_files([*find_packs(settings).values(), *_paths(rules)])
 
 
-def flag_values(*inputs: PathLike) -> dict[str, tuple[str | None, str | None]]:
+def flag_values(*inputs: PathLike, **options: Unpack[Options]) -> dict[str, tuple[str | None, str | None]]:
     """Each flag's requested and effective value, on the first server that states either."""
-    stated = query(*inputs, expression="[f for f in flags if coalesce(f.requested, f.effective) is not None]")
-    return {flag["name"]: (flag["requested"], flag["effective"]) for flag in reversed(stated.value)}
+    expression = "[f for f in flags if coalesce(f.requested, f.effective) is not None]"
+    stated = query(*inputs, expression=expression, **options).value or []
+    return {flag["name"]: (flag["requested"], flag["effective"]) for flag in reversed(stated)}
 
 
 def source_index(*inputs: PathLike, engine_source: PathLike | None = None) -> "SourceIndex":
@@ -191,6 +194,14 @@ class _Job:
             self.program()  # a mistake in them is reported before any trace is read
         with analyse(self._inputs, self._baseline, self.program, self.settings, self._window, tell) as found:
             yield LoadedRun(found)
+
+
+def _with_verdicts(report: Report, inputs: Iterable[PathLike], options: Options) -> Report:
+    if not (notebook := options.get("notebook")):
+        return report
+    from horus_rules.lab.verify.standing import with_verdicts
+
+    return with_verdicts(report, Path(notebook), lambda: flag_values(*inputs, **options))
 
 
 def _paths(given: Paths) -> list[Path]:

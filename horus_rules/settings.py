@@ -39,7 +39,7 @@ class Settings(Table):
     ignore: tuple[str, ...] = ()
     thresholds: Annotated[
         dict[str, str], BeforeValidator(lambda t: dict(_dotted(t)) if isinstance(t, dict) else t)
-    ] = {}
+    ] = Field(default_factory=dict)
     suppress: tuple[Suppression, ...] = ()
     hardware: tuple[Path, ...] = ()
     time_limit: Duration = 60 * SECOND

@@ -60,6 +60,12 @@ def format_duration(nanoseconds: float) -> str:
     return _scaled(nanoseconds, {"s": SECOND, "ms": MS, "us": US}, "ns")
 
 
+def format_wait(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
 def format_moment(nanoseconds: int) -> str:
     """To the microsecond, and as `--window` takes it."""
     unit = "ms" if abs(nanoseconds) < 10 * SECOND else "s"

@@ -94,11 +94,8 @@ def test_a_remedy_is_data(tmp_path):
         "unknown",
     )
     assert template.kernel.arguments == {"shapes": [{"m": 7, "t": 10_000}, {"m": 7, "t": 30_000}]}
-    assert report.next_experiment.commands[:2] == [
-        "horus-rules capture -o control --profiler none $LOAD -- $SERVER --enforce-eager",
-        "horus-rules capture -o candidate --profiler none $LOAD -- $SERVER "
-        "--max-num-seqs 24 --kv-cache-dtype fp8",
-    ]
+    init, verify = report.next_experiment.commands
+    assert init.endswith(' --command "$SERVER"') and verify == "horus-rules verify --finding r --remedy flags"
 
 
 def test_the_engines_source_and_its_flags_decide(tmp_path):
@@ -119,7 +116,10 @@ def test_the_engines_source_and_its_flags_decide(tmp_path):
     report = check_own(tmp_path, text, ROOT / "fixtures/captures/vllm", engine_source=source)
     assert [remedy.name for remedy in report.findings[0].remedies] == ["real"]
     assert any("no `max_num_sequences`" in warning for warning in report.warnings)
-    assert report.next_experiment.commands[1].endswith("serve vllm 40065 --max-num-seqs 3")
+    assert report.next_experiment.commands == [
+        f"horus-rules init {ROOT / 'fixtures/captures/vllm'}",
+        "horus-rules verify --finding r --remedy real",
+    ]
 
 
 def test_a_field_of_a_config_group(tmp_path):

@@ -1,19 +1,17 @@
 """`horus-rules capture`."""
 
 import shlex
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from horus_rules.api import Progress
-from horus_rules.cli.common import BAD_INPUT
+from horus_rules.cli.common import BAD_INPUT, say
 from horus_rules.cli.progress import progress_bar
 from horus_rules.errors import HorusError
-from horus_rules.masking import mask_text
 from horus_rules.render.terminal import inert
 from horus_rules.units import counted
 
@@ -121,13 +119,13 @@ def capture(
             result = run_capture(options, progress)
     except CaptureInterrupted as interruption:
         for warning in interruption.result.manifest.warnings:
-            _say(f"warning: {warning}")
-        _say(f"Interrupted. What was captured is in {interruption.result.folder}.")
+            say(f"warning: {warning}")
+        say(f"Interrupted. What was captured is in {interruption.result.folder}.")
         raise typer.Exit(128 + interruption.signal_number) from None
     except HorusError as error:
         for warning in error.result.manifest.warnings if isinstance(error, CaptureError) else ():
-            _say(f"warning: {warning}")
-        _say(f"error: {error}")
+            say(f"warning: {warning}")
+        say(f"error: {error}")
         raise typer.Exit(BAD_INPUT) from None
     _show(result)
 
@@ -135,18 +133,13 @@ def capture(
 def _show(result: "CaptureResult") -> None:
     summary, manifest = result.summary, result.manifest
     for warning in (*result.warnings, *(summary.warnings if summary else ())):
-        _say(f"warning: {warning}")
+        say(f"warning: {warning}")
     served = " ".join(filter(None, [manifest.engine, manifest.engine_version, manifest.model]))
     gpus = f", {counted(manifest.gpus, 'GPU')}" if manifest.gpus else ""
     print(inert(f"Captured {served} on {counted(len(manifest.servers), 'server')}{gpus}."))
     if summary:
         print(f"{counted(summary.completed, 'request')} completed, and {summary.failed} failed.")
     print(inert(f"Next: horus-rules check {shlex.quote(str(result.folder))}"))
-
-
-def _say(text: str) -> None:
-    with suppress(OSError):  # the terminal may be gone, and the server must still be ended
-        print("\n".join(map(inert, mask_text(text).split("\n"))), file=sys.stderr)
 
 
 @contextmanager
@@ -157,7 +150,7 @@ def _stages() -> Iterator[Progress]:
     def say_once(stage: str, _: float) -> None:
         if stage not in said:
             said.add(stage)
-            _say(f"{stage}...")
+            say(f"{stage}...")
 
     with progress_bar() as bar:
         yield bar or say_once

@@ -30,6 +30,7 @@ def check(
     run: options.RunOption = None,
     gpu: options.Gpu = None,
     hardware: options.Hardware = None,
+    notebook: options.Notebook = None,
     why: Annotated[
         str | None,
         typer.Option(metavar="RULE", help="Show that rule's values and conditions, not the report."),
@@ -57,6 +58,7 @@ def check(
             run=run,
             gpu=gpu,
             hardware=hardware or (),
+            notebook=options.notebook_from(notebook, inputs),
         )
         result: Report | Why
         pictures = None

@@ -3,13 +3,14 @@
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from horus_rules.errors import HorusError
+from horus_rules.masking import mask_text
 from horus_rules.render.terminal import inert
 
 ABOVE_LIMIT, BAD_INPUT, OUR_BUG = 1, 2, 70
@@ -25,6 +26,11 @@ OutputFormat = Annotated[Format, typer.Option("--format", help="For people, or f
 
 def print_json(document: object, indent: int | None = 2) -> None:
     print(json.dumps(document, indent=indent))
+
+
+def say(text: str) -> None:
+    with suppress(OSError):  # the terminal may be gone, and a server must still be ended
+        print("\n".join(map(inert, mask_text(text).split("\n"))), file=sys.stderr)
 
 
 @contextmanager

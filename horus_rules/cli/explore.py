@@ -36,6 +36,7 @@ def explore(
     run: options.RunOption = None,
     gpu: options.Gpu = None,
     hardware: options.Hardware = None,
+    notebook: options.Notebook = None,
 ) -> None:
     """Walk from a finding to its evidence, its flag's source line and an experiment, in the terminal."""
     with reporting_errors():
@@ -53,6 +54,7 @@ def explore(
             run=run,
             gpu=gpu,
             hardware=hardware or (),
+            notebook=options.notebook_from(notebook, inputs or ()),
         )
     from horus_rules.tui.app import Explorer
     from horus_rules.tui.session import Session

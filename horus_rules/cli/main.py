@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from horus_rules.cli import rules, source
+from horus_rules.cli import notebook, rules, source
 from horus_rules.cli.capture import capture
 from horus_rules.cli.check import check
 from horus_rules.cli.common import OUR_BUG
@@ -17,6 +17,7 @@ from horus_rules.cli.estimate import estimate
 from horus_rules.cli.explore import explore
 from horus_rules.cli.lsp import lsp
 from horus_rules.cli.query import query
+from horus_rules.cli.verify import init, verify
 
 app = typer.Typer(
     help="Finds where vLLM and SGLang lose throughput, from traces, logs and their source.",
@@ -52,7 +53,10 @@ app.command()(diff)
 app.command(context_settings={"allow_extra_args": True})(compare)
 app.command()(estimate)
 app.command(context_settings={"allow_interspersed_args": False})(capture)
+app.command()(init)
+app.command()(verify)
 app.command()(lsp)
+app.add_typer(notebook.app, name="notebook")
 app.add_typer(rules.app, name="rules")
 app.add_typer(source.app, name="source")
 

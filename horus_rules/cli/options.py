@@ -1,10 +1,13 @@
 """The options that say which run to load and with what rules, shared by several commands."""
 
+import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from horus_rules.lab.verify import NOTEBOOK_NAME
 from horus_rules.settings import Settings, find_settings, read_settings
 
 Inputs = Annotated[
@@ -58,6 +61,14 @@ Config = Annotated[
         help="The settings. By default the nearest horus.toml, or pyproject.toml with [tool.horus-rules].",
     ),
 ]
+Notebook = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE|none",
+        readable=False,
+        help=f"Experiments that settle findings. By default {NOTEBOOK_NAME}, here or beside an input.",
+    ),
+]
 Select = Annotated[
     list[str] | None, typer.Option(metavar="RULE,...", help="Run only these rules, areas or patterns.")
 ]
@@ -72,3 +83,10 @@ def settings_from(config: Path | None) -> Settings:
     if config is None:
         return find_settings(Path())
     return Settings() if str(config) == "none" else read_settings(config)
+
+
+def notebook_from(given: Path | None, inputs: Iterable[Path]) -> Path | None:
+    if given is None:
+        nearby = (folder / NOTEBOOK_NAME for folder in (Path(), *(path.parent for path in inputs)))
+        return next(filter(os.path.isfile, nearby), None)
+    return None if str(given) == "none" else given

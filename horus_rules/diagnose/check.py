@@ -33,8 +33,9 @@ def diagnose(analysis: Analysis, advance: Callable[[float], None]) -> report.Rep
     ]
     figures = server_totals.figures(analysis.graph)
     costs, costs_need = cost_ledger(analysis.graph)
+    inputs = [report.Input(path=path, kind=kind) for path, kind in notes.inputs]
     return report.Report(
-        inputs=[report.Input(path=path, kind=kind) for path, kind in notes.inputs],
+        inputs=inputs,
         run=server_totals.run(analysis.graph),
         headline=headline(analysis.graph),
         costs=costs,
@@ -55,7 +56,7 @@ def diagnose(analysis: Analysis, advance: Callable[[float], None]) -> report.Rep
         suppressed=suppressed,
         failed=failed,
         top=[finding.rule for finding in findings[:3]],
-        next_experiment=next_experiment(findings, analysis.graph),
+        next_experiment=next_experiment(findings, inputs, notes.engine),
         settings=report.Choices(
             file=str(settings.file) if settings.file else None,
             ignored=sorted(program.rules.keys() - {rule.name for rule in rules}),

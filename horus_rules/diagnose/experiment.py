@@ -1,81 +1,69 @@
 """Plans the one experiment to run next."""
 
+import os
 import shlex
 from pathlib import Path
 
-from horus_rules.diagnose.report import Change, Experiment, Finding, Remedy
-from horus_rules.engines.serving import ENGINES
-from horus_rules.engines.serving.arguments import without
-from horus_rules.graph.model import Graph
-from horus_rules.ingest.records.capture_files import Manifest, read_document
+from horus_rules.diagnose.report import Change, Experiment, Finding, Input, Remedy
 from horus_rules.units import format_share
 
-_PAIRS = 3
+_MOST_NAMED = 3  # inputs; more are named by their folder
 
 
-def next_experiment(findings: list[Finding], graph: Graph) -> Experiment | None:
-    """For the best finding that has a remedy: its first that is a change of flags, else its first."""
-    finding = next((each for each in findings if each.remedies), None)
-    if not finding:
-        return None
-    remedy = next((each for each in finding.remedies if each.changes), finding.remedies[0])
-    engines = {change.engine for change in remedy.changes}
-    changes = remedy.changes if len(engines) == 1 and graph.notes.engine else []
-    known = _server_command(graph)
-    control, candidate = _arms(changes, known)
-    removed = ", ".join(change.spelling for change in changes if change.action == "unset")
-    server = "" if known else f" $SERVER is its command{f' less {removed}' * bool(removed)}."
+def next_experiment(findings: list[Finding], inputs: list[Input], engine: str | None) -> Experiment | None:
+    """For the best open finding that has a remedy still to try: its first of flags alone, else its first."""
+    for finding in findings:
+        tried = {
+            trial.remedy
+            for trial in finding.trials
+            if trial.result != "open" and trial.same_load is not False
+        }
+        untried = [remedy for remedy in finding.remedies if remedy.name not in tried]
+        if untried and finding.status == "DRAFT":
+            remedy = next((each for each in untried if each.is_of_flags), untried[0])
+            return _experiment(finding, remedy, inputs, engine)
+    return None
+
+
+def _experiment(finding: Finding, remedy: Remedy, inputs: list[Input], engine: str | None) -> Experiment:
+    captures = [str(Path(each.path).parent) for each in inputs if each.kind == "capture"]
+    init = shlex.join(captures) if len(captures) == 1 else f'{_named(inputs)} --command "$SERVER"'
+    change = f"--remedy {remedy.name}" if remedy.is_of_flags else '--change "$CHANGE"'
+    by_hand = f"The same, with $CHANGE: flags or variables that apply the remedy `{remedy.name}`."
+    changes = _described(remedy.changes) if engine else f"The same, with the remedy `{remedy.name}`."
     return Experiment(
         rule=finding.rule,
         remedy=remedy.name,
-        control=f"The server as it is, started afresh.{server} $LOAD is the load options of `capture`.",
-        candidate=_described(changes) or f"The same, with the remedy `{remedy.name}` applied by hand.",
+        control="The server as it is, started afresh." + " $SERVER is its command." * (len(captures) != 1),
+        candidate=changes if remedy.is_of_flags else by_hand,
         metric=_metric(remedy),
         stop=_stop(finding),
         rollback=remedy.rollback,
-        commands=[control, candidate, "horus-rules diff control candidate"],
+        commands=[f"horus-rules init {init}", f"horus-rules verify --finding {finding.rule} {change}"],
     )
 
 
-def _server_command(graph: Graph) -> list[str]:
-    manifests = [Path(path) for path, kind in graph.notes.inputs if kind == "capture"]
-    return list(read_document(manifests[0], Manifest).command or ()) if len(manifests) == 1 else []
-
-
-def _arms(changes: list[Change], command: list[str]) -> tuple[str, str]:
-    if command:
-        aliases = ENGINES[changes[0].engine].aliases if changes else {}
-        before, rest = shlex.join(command), shlex.join(without(command, {c.flag for c in changes}, aliases))
-        control = _capture("control", before, [])
-    else:
-        rest = "$SERVER"
-        control = _capture("control", rest, [c.before or c.spelling for c in changes if c.action == "unset"])
-    unset = [f"-u {c.flag}" for c in changes if c.action == "unset" and c.flag.isupper()]
-    candidate = _capture("candidate", rest, [c.spelling for c in changes if c.action == "set"])
-    return control, " ".join([*["env"] * bool(unset), *unset, candidate])
-
-
-def _capture(folder: str, server: str, added: list[str]) -> str:
-    variables = [each for each in added if not each.startswith("-") and "=" in each]
-    flags = [each for each in added if each.startswith("-")]
-    return " ".join([*variables, f"horus-rules capture -o {folder} --profiler none $LOAD --", server, *flags])
+def _named(inputs: list[Input]) -> str:
+    paths = [each.path for each in inputs]
+    return shlex.join(
+        paths if len(paths) <= _MOST_NAMED else [os.path.commonpath(map(os.path.abspath, paths))]
+    )
 
 
 def _described(changes: list[Change]) -> str:
     parts = [f"{'with' if change.action == 'set' else 'without'} {change.spelling}" for change in changes]
-    return f"The same, {', '.join(parts)}." if parts else ""
+    return f"The same, {', '.join(parts)}."
 
 
 def _metric(remedy: Remedy) -> str:
-    watched = (
-        f" It worked as meant if `{remedy.watch.metric}` {remedy.watch.direction}." if remedy.watch else ""
+    watch = remedy.watch
+    return "Output tokens a second." + (
+        f" It worked as meant if `{watch.metric}` {watch.direction}." if watch else ""
     )
-    answers = "" if remedy.answers == "same" else " Compare the answers too."
-    return f"Output tokens a second.{watched}{answers}"
 
 
 def _stop(finding: Finding) -> str:
-    stop = f"After {_PAIRS} alternating pairs. Drop it unless it wins each by more than the controls differ."
+    stop = "After 3 to 6 pairs of runs. It is kept only if it is faster and its answers are no worse."
     if finding.bound is None or finding.bound >= 0.99 or finding.basis == "estimated":
         return stop
     return f"{stop} A gain above {format_share(finding.bound / (1 - finding.bound))} has another cause."

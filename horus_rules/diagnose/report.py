@@ -222,6 +222,29 @@ class Remedy(_Model):
     rollback: str
     answers: Literal["same", "rounding", "changed", "unknown"]
 
+    @property
+    def is_of_flags(self) -> bool:
+        return bool(self.changes) and not (self.patches or self.kernel)
+
+
+class Trial(_Model):
+    """An experiment in the notebook, on this finding and this deployment."""
+
+    experiment: int
+    name: str
+    remedy: str | None  # None for a change of the user's own
+    result: str
+    outcome: str
+    reason: str
+    ratio: float | None
+    interval: tuple[float, float] | None
+    confidence: float | None
+    pairs: int
+    ceiling: float | None  # the largest ratio that was predicted
+    above_bound: bool
+    metric_moved: bool | None
+    same_load: bool | None  # None where the input has no client's figures
+
 
 class Finding(_Model):
     rule: str
@@ -237,6 +260,7 @@ class Finding(_Model):
     remedies: list[Remedy]
     off_path: float | None = None  # the share of its kernels' time that is off their step's critical path
     supersedes: list[str] = []  # the rules whose findings are symptoms of this one
+    trials: list[Trial] = []
 
 
 class Superseded(Finding):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from horus_rules.diagnose.costs.report import CostLedger
-from horus_rules.diagnose.report import Change, Evidence, Experiment, Finding, Patch, Remedy, Report
+from horus_rules.diagnose.report import Change, Evidence, Experiment, Finding, Patch, Remedy, Report, Trial
 from horus_rules.render.layout import Row
 from horus_rules.render.names import short_name
 from horus_rules.render.overview import ENGINE_NAMES
@@ -25,6 +25,7 @@ def finding_rows(finding: Finding, report: Report, verbose: bool) -> list[Row]:
     groups, remedies = (None, None) if verbose else (1, 2) if first else (0, 1)
     return [
         ("Bound", bound(finding, report)),
+        *(("Tested", trial(each)) for each in finding.trials),
         ("Why", finding.message),
         *(("Explains", ", ".join(symptoms)) for symptoms in [_symptoms(finding, report)] if symptoms),
         *(("Evidence", evidence(each)) for each in finding.evidence[:groups]),
@@ -33,6 +34,32 @@ def finding_rows(finding: Finding, report: Report, verbose: bool) -> list[Row]:
             for index, each in enumerate(finding.remedies[:remedies])
         ),
     ]
+
+
+def trial(tested: Trial) -> str:
+    """What was measured, beside what was predicted."""
+    parts = [f"{tested.remedy or tested.name}, in experiment {tested.experiment}:"]
+    if tested.ratio:
+        predicted = f", against x{tested.ceiling:.2f} predicted at most" if tested.ceiling else ""
+        parts.append(
+            f"{measured(tested.ratio, tested.interval, tested.confidence, tested.pairs)}{predicted}."
+        )
+    remarks = {
+        tested.reason: True,
+        "That is above the bound.": tested.above_bound,
+        "The finding's own metric did not move.": tested.metric_moved is False,
+        "That was under another load.": tested.same_load is False,
+    }
+    return " ".join([*parts, *(remark for remark, holds in remarks.items() if holds)])
+
+
+def measured(ratio: float, interval: tuple[float, float] | None, confidence: float | None, pairs: int) -> str:
+    span = (
+        f"{(confidence or 0) * 100:.4g}% interval {interval[0]:.3f} to {interval[1]:.3f}, "
+        if interval
+        else ""
+    )
+    return f"x{ratio:.3f} ({span}{counted(pairs, 'pair')})"
 
 
 def _symptoms(finding: Finding, report: Report) -> list[str]:
@@ -60,12 +87,19 @@ def bound(finding: Finding, report: Report) -> str:
 
 
 def in_short(finding: Finding) -> str:
-    return f"{finding.rule} {'(no bound)' if finding.bound is None else format_share(finding.bound)}"
+    size = "(no bound)" if finding.bound is None else format_share(finding.bound)
+    return f"{finding.rule} {size}" + f" {finding.status}" * (finding.status != "DRAFT")
 
 
 def first_move(finding: Finding, report: Report) -> str:
     """A finding in one line, with the settings of its first remedy."""
     size = "no bound" if finding.bound is None else f"up to {format_share(finding.bound)}"
+    kept = [each for each in finding.trials if each.result == "kept" and finding.status == "VERDICT"]
+    if kept:
+        best = max(kept, key=lambda each: each.ratio or 0)
+        return (
+            f"{finding.title} (VERDICT: x{best.ratio:.2f}). Apply the change of experiment {best.experiment}."
+        )
     changes = _changes(finding.remedies[0], report) if finding.remedies else []
     return " ".join([f"{finding.title} ({size}, {finding.confidence} confidence).", *changes])
 

@@ -17,7 +17,7 @@ import pytest
 from horus_rules.errors import HorusError
 from horus_rules.ingest.records.capture import FORMATS, measured_period
 from horus_rules.ingest.records.capture_nvml import Machine, Process, Reading
-from horus_rules.lab.capture import CaptureError, CaptureOptions, drive, monitor, run, run_capture
+from horus_rules.lab.capture import CaptureError, CaptureOptions, drive, monitor, run, run_capture, sending
 from horus_rules.lab.load import Workload
 
 FAKE = [sys.executable, "-S", str(Path(__file__).with_name("fake_engine.py"))]
@@ -28,6 +28,7 @@ LOAD = Workload(requests=10, concurrency=2, input_tokens=4, output_tokens=3)
 def quick(monkeypatch, tmp_path):
     monkeypatch.setattr(drive, "SETTLE_S", 0.01)
     monkeypatch.setattr(run, "SETTLE_S", 0.01)
+    monkeypatch.setattr(sending, "SETTLE_S", 0.01)
     monkeypatch.setitem(sys.modules, "pynvml", None)
     monkeypatch.chdir(tmp_path)
 

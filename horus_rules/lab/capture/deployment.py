@@ -9,13 +9,14 @@ from pathlib import Path
 
 import psutil
 
-from horus_rules.engines.serving import ENGINES, Engine, Launch
+from horus_rules.engines.serving import ENGINES, Description, Engine, Launch
 from horus_rules.errors import HorusError
 from horus_rules.ingest.records.capture_files import Gap, Manifest
 from horus_rules.lab.capture.options import CaptureOptions
 from horus_rules.lab.capture.processes import Family, serving
 from horus_rules.lab.capture.server import Server, ServerError, is_loopback, refusal
 from horus_rules.lab.load.replica import base_url
+from horus_rules.masking import Masker, secrets_in
 
 
 class Deployment:
@@ -47,6 +48,10 @@ class Deployment:
         if not any(gap.what == what and gap.server in (name, None) for gap in self.manifest.missing):
             self.manifest.missing.append(Gap(what, why, name))
 
+    def masker(self) -> Masker:
+        keys = [self.admin_key, *(server.api_key for server in self.servers)]
+        return Masker([*filter(None, keys), *secrets_in(self.manifest.command, self.options.environment)])
+
     async def start(self) -> None:
         """Returns without waiting for the servers."""
 
@@ -69,10 +74,16 @@ class Deployment:
         for server in self.servers:
             while not await server.is_healthy(min(30, self.options.start_timeout)):
                 if time.monotonic() > deadline:
-                    waited = f"{self.options.start_timeout:g} s (--start-timeout)"
+                    waited = f"{self.options.start_timeout:g} s ({self.options.prefix}start-timeout)"
                     raise ServerError(f"the server at {server.url} was not ready after {waited}", server)
                 self.check()
                 await asyncio.sleep(0.1)
+
+    async def describe(self, server: Server) -> Description:
+        assert self.engine
+        timeout, routes = self.options.timeout, self.engine.info_routes
+        server.description = self.engine.describe({r: await server.document(r, timeout) for r in routes})
+        return server.description
 
     def check(self) -> None:
         """Raises `ServerError` if a server is known to have ended."""

@@ -2,24 +2,24 @@
 
 import asyncio
 import shutil
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
-from horus_rules.engines.recorder.plugin.journal import FLUSH_EVERY_S
 from horus_rules.errors import HorusError
 from horus_rules.ingest.records.capture_files import Flags, Period, ServerEntry
 from horus_rules.lab.capture import locate
 from horus_rules.lab.capture.deployment import Deployment
 from horus_rules.lab.capture.monitor import Monitor
-from horus_rules.lab.capture.server import Server, ServerError
+from horus_rules.lab.capture.sending import SETTLE_S, send, unless_it_dies
+from horus_rules.lab.capture.server import Server
 from horus_rules.lab.capture.stretch import Stretch
-from horus_rules.lab.load import LoadResult, Plan, run_load
+from horus_rules.lab.load import LoadResult, Plan
 from horus_rules.lab.load.plan import DEFAULT_CONCURRENCY
 
 Progress = Callable[[str, float], None]  # what is being done, and the share of that which is done
-SETTLE_S = 2 * FLUSH_EVERY_S  # for the recorder to write, and the engine's counters to follow its replies
 
 
 class Drive:
@@ -34,9 +34,12 @@ class Drive:
         deployment, monitor = self._deployment, Monitor(self._deployment)
         try:
             self._progress("Waiting for the server", 0)
+            began = time.time_ns()
             await deployment.start()
             await deployment.wait_until_ready()
-            await _unless_it_dies(deployment, asyncio.create_task(self._use_servers(monitor)))
+            if deployment.started_by_us:
+                self._manifest.starting = Period(began, time.time_ns())
+            await unless_it_dies(deployment, self._use_servers(monitor))
         finally:
             monitor.close()
 
@@ -77,33 +80,16 @@ class Drive:
     async def _send(
         self, stage: str, plan: Plan, result: LoadResult, tell: Callable[[int, int], None] = lambda *_: None
     ) -> None:
-        servers, router = self._deployment.servers, self._options.router
-
-        def follow(_sent: int, first_tokens: int, finished: int) -> None:
+        def follow(first_tokens: int, finished: int) -> None:
             self._progress(stage, finished / plan.requests)
             tell(first_tokens, finished)
-            if result.timings and (last := result.timings[-1]).error == "timeout":
-                silence = f"a request got nothing for {self._options.timeout:g} s (--timeout)"
-                raise ServerError(f"the server hangs: {silence}", servers[last.replica])
 
-        addresses = [router] if router else [server.url for server in servers]
-        key, timeout = servers[0].api_key, self._options.timeout
-        await run_load(addresses, plan, api_key=key, on_progress=follow, timeout=timeout, result=result)
-        if not result.explanations:
-            return
-        for server in servers:
-            if not await server.is_healthy(min(timeout, 30)):
-                await asyncio.sleep(SETTLE_S)  # a process of ours says more by how it ends
-                raise ServerError(f"the server at {server.url} stopped answering", server)
-        if all(timing.error for timing in result.timings):
-            cause, explanation = next(iter(result.explanations.items()))
-            raise RequestsFailed(f"every request failed ({cause})", explanation)
+        await send(self._deployment, plan, result, follow)
 
     async def _describe(self, server: Server) -> None:
         deployment, engine = self._deployment, self._deployment.engine
         assert engine
-        answers = {route: await server.document(route, self._options.timeout) for route in engine.info_routes}
-        server.description = description = engine.describe(answers)
+        description = await deployment.describe(server)
         if description.effective:
             flags = Flags(
                 engine=engine.name,
@@ -144,22 +130,3 @@ class Drive:
             raise HorusError(
                 "These are separate prefill and decode servers. Give their --router for the load."
             )
-
-
-class RequestsFailed(HorusError):
-    """The explanation is to show and not to save, since it may quote a prompt."""
-
-    def __init__(self, what: str, explanation: str) -> None:
-        super().__init__(what)
-        self.explanation = explanation
-
-
-async def _unless_it_dies(deployment: Deployment, work: "asyncio.Task[None]") -> None:
-    try:
-        while not work.done():
-            await asyncio.wait([work], timeout=0.1)
-            deployment.check()
-        work.result()
-    finally:
-        work.cancel()
-        await asyncio.gather(work, return_exceptions=True)

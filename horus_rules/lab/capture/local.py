@@ -6,6 +6,7 @@ import secrets
 import shutil
 import socket
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 import psutil
@@ -21,7 +22,7 @@ from horus_rules.lab.capture.nsight import Session
 from horus_rules.lab.capture.processes import listening
 from horus_rules.lab.capture.server import Server, ServerError, is_loopback
 
-_RUN_ELSEWHERE = {"docker", "podman", "nerdctl", "kubectl", "srun", "sbatch", "ssh"}
+RUN_ELSEWHERE = {"docker", "podman", "nerdctl", "kubectl", "srun", "sbatch", "ssh"}
 _SHARED_VARIABLES = ("CUDA_VISIBLE_DEVICES", "NCCL_", "PYTORCH_", "TORCH_", "OMP_NUM_THREADS")
 _RANGES, _NO_NVTX = "step ranges in the trace", "`nvtx` package is missing"
 _OWN_RENDEZVOUS = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
@@ -36,26 +37,26 @@ class Local(Deployment):
     _names_steps = False
 
     def prepare(self) -> None:
-        command = list(self.options.command)
-        if Path(command[0]).name in _RUN_ELSEWHERE:
+        command, environment = list(self.options.command), self.options.environment
+        if Path(command[0]).name in RUN_ELSEWHERE:
             raise HorusError(
                 f"`{command[0]}` runs the server where capture cannot follow it. "
                 "Use --start, --stop, --fetch and --address; docs/capture.md has recipes."
             )
-        if not shutil.which(command[0]):
+        if not can_run(command[0], self.options.directory, environment):
             raise HorusError(
                 f"`{command[0]}` is not a program that can be run. Check its name, and the PATH."
             )
         if not (engine := self.engine or recognise(command)):
             raise HorusError("The command does not say which engine it runs. Give --engine vllm or sglang.")
         self.engine, self._requested = engine, engine.requested(command)
-        own_key = (given(self._requested, "api_key") or "").split(" ")[0] or os.environ.get("VLLM_API_KEY")
+        own_key = (given(self._requested, "api_key") or "").split(" ")[0] or environment.get("VLLM_API_KEY")
         self.add_servers([self._address()], self.options.api_key or own_key)
         self.admin_key = given(self._requested, "admin_api_key") or self.admin_key or secrets.token_hex()
         self._nsys = Session(self.family, self.scratch) if self.options.profiler == "nsys" else None
         self._refuse_what_is_not_local(self.servers[0])
         prefixes = engine.variable_prefixes + _SHARED_VARIABLES
-        variables = {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
+        variables = {name: value for name, value in environment.items() if name.startswith(prefixes)}
         self.manifest.command, self.manifest.requested = command, self._requested | variables
 
     def _address(self) -> str:
@@ -93,10 +94,13 @@ class Local(Deployment):
         switches = self.engine.switches(self.launch(server))
         flags = [*switches.flags, "--host", server.host, "--port", str(server.port)]
         added = _OWN_RENDEZVOUS | self.engine.loopback(self._requested, self.scratch) | switches.environment
-        added |= recorder.install(self.scratch / "plugin", server.staging / "recorder", os.environ)
+        environment = self.options.environment
+        if self.options.recorder:
+            added |= recorder.install(self.scratch / "plugin", server.staging / "recorder", environment)
         self.manifest.added = [*flags, *sorted(added)]
         command = [*(self._nsys.launcher() if self._nsys else ()), *self.options.command, *flags]
-        self._child = self.family.start(command, os.environ | {"PYTHONUNBUFFERED": "1"} | added, server.log)
+        whole = {**environment, "PYTHONUNBUFFERED": "1", **added}
+        self._child = self.family.start(command, whole, server.log, self.options.directory)
 
     async def wait_until_ready(self) -> None:
         (server,) = self.servers
@@ -187,6 +191,11 @@ class Local(Deployment):
     async def stop(self) -> None:
         if self._nsys and self._child:
             await self._nsys.shut_down()
+
+
+def can_run(program: str, directory: Path, environment: Mapping[str, str]) -> bool:
+    located = str((directory / program).absolute()) if "/" in program else program
+    return bool(shutil.which(located, path=environment.get("PATH")))
 
 
 def has_nvidia_driver() -> bool:

@@ -1,7 +1,6 @@
 """Samples each server's `/metrics`, and this machine's GPUs, for as long as the measured load runs."""
 
 import asyncio
-import os
 import re
 import time
 from pathlib import Path
@@ -59,10 +58,8 @@ class Monitor:
             self._gpus.close()
 
     async def _scrape(self, server: Server, required: bool) -> None:
-        path, timeout = server.staging / "metrics.jsonl", self._deployment.options.timeout
-        status, text = await server.ask("/metrics", timeout)
-        if status == 307:  # SGLang mounts the route as a folder
-            status, text = await server.ask("/metrics/", timeout)
+        path = server.staging / "metrics.jsonl"
+        status, text = await server.metrics(self._deployment.options.timeout)
         if status == 200:
             header = [] if path.exists() else [Header(format=METRICS)]
             _append(path, *header, Dump(time.time_ns(), _HELP.sub("", text)))
@@ -73,7 +70,8 @@ class Monitor:
 
     def _machine(self, server: Server) -> Machine:
         assert self._gpus
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES", "") if self._deployment.options.command else ""
+        options = self._deployment.options
+        visible = options.environment.get("CUDA_VISIBLE_DEVICES", "") if options.command else ""
         return msgspec.structs.replace(
             self._gpus.machine(),
             server_gpus=server.description.gpus,

@@ -1,8 +1,9 @@
 """What the user asks of a capture."""
 
 import math
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args
@@ -37,6 +38,12 @@ class CaptureOptions:
     source_index: bool = True
     api_key: str | None = field(default=None, repr=False)
     admin_key: str | None = field(default=None, repr=False)
+
+    # For `verify`, which starts servers in the same way.
+    environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
+    directory: Path = Path()  # where the command runs
+    recorder: bool = True
+    prefix: str = "--"  # of a time limit's name, in a message
 
     def __post_init__(self) -> None:
         for is_wrong, message in self._rules():

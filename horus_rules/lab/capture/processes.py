@@ -1,6 +1,7 @@
 """Starts processes, follows all that they start in turn, and ends those and no others."""
 
 import asyncio
+import json
 import os
 import secrets
 import subprocess
@@ -26,21 +27,40 @@ class Family:
     environment that the system shows when they retitle a process.
     """
 
-    def __init__(self) -> None:
-        self._mark = secrets.token_hex(8)
+    def __init__(self, record: Path | None = None) -> None:
+        """A `record` is kept up to date, for `end_those_left_in` should we be killed."""
+        self._mark, self._record = secrets.token_hex(8), record
         self._children: list[subprocess.Popen[bytes]] = []
         self._members: set[psutil.Process] = set()  # equal by pid and start time, so a reused pid is not one
         self._seen = set(psutil.pids())
         self._lock, self._ended = threading.RLock(), threading.Event()
+        self._write_record()
         threading.Thread(target=self._follow, daemon=True).start()
 
+    @classmethod
+    def end_those_left_in(cls, record: Path) -> int:
+        """Returns how many were still running."""
+        family = cls()
+        with family._lock, suppress(OSError, ValueError):
+            family._mark, members = json.loads(record.read_text())
+            for pid, created in members:
+                with suppress(psutil.Error):
+                    # The system's idea of when it booted, which start times count from, wanders a little.
+                    if abs((process := psutil.Process(pid)).create_time() - created) < 2:
+                        family._members.add(process)
+            family._seen = set()
+        left = len(family.members())
+        family.end()
+        return left
+
     def start(
-        self, command: Sequence[str], environment: Mapping[str, str], log: Path
+        self, command: Sequence[str], environment: Mapping[str, str], log: Path, directory: Path | None = None
     ) -> subprocess.Popen[bytes]:
         try:
             with self._lock, log.open("ab") as output:
                 child = subprocess.Popen(
                     command,
+                    cwd=directory,
                     env={**environment, _MARK: self._mark},
                     stdin=subprocess.DEVNULL,
                     stdout=output,
@@ -49,6 +69,7 @@ class Family:
                 )
                 self._children.append(child)
                 self._members.add(psutil.Process(child.pid))
+                self._write_record()
         except OSError as error:
             raise HorusError(
                 f"`{command[0]}` would not start ({error.strerror}). Check its name, and the PATH."
@@ -106,6 +127,14 @@ class Family:
             with suppress(psutil.Error, OSError):
                 if self._is_ours(process):
                     self._members.add(process)
+                    self._write_record()
+
+    def _write_record(self) -> None:
+        if self._record:
+            members = [(process.pid, process.create_time()) for process in self._members]
+            partial = self._record.with_suffix(".partial")
+            partial.write_text(json.dumps([self._mark, members]))
+            partial.replace(self._record)
 
     def _is_ours(self, process: psutil.Process) -> bool:
         living = {member.pid for member in self._members if member.is_running()}

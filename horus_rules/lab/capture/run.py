@@ -1,12 +1,9 @@
 """Makes a capture, and keeps what it has and leaves no process behind however the run ends."""
 
 import asyncio
-import os
 import signal
 import tempfile
-import threading
-from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,14 +13,15 @@ from horus_rules.ingest.records.capture_files import Manifest, ServerEntry
 from horus_rules.lab.capture import folder as folders
 from horus_rules.lab.capture.causes import explain
 from horus_rules.lab.capture.deployment import Deployment
-from horus_rules.lab.capture.drive import SETTLE_S, Drive, Progress, RequestsFailed
+from horus_rules.lab.capture.drive import Drive, Progress
 from horus_rules.lab.capture.local import Local
 from horus_rules.lab.capture.options import CaptureOptions
 from horus_rules.lab.capture.processes import Family
 from horus_rules.lab.capture.remote import Remote
+from horus_rules.lab.capture.sending import SETTLE_S, RequestsFailed
 from horus_rules.lab.capture.server import ServerError
+from horus_rules.lab.capture.signals import holding_signals, until_a_signal
 from horus_rules.lab.load import Summary, prepare, write_timings
-from horus_rules.masking import Masker, secrets_in
 
 _SALVAGE_S = 30
 
@@ -55,17 +53,22 @@ class CaptureInterrupted(KeyboardInterrupt):
 
 def run_capture(options: CaptureOptions, progress: Progress | None = None) -> CaptureResult:
     """Runs its own event loop, so from asynchronous code call it in a thread."""
-    plan, manifest = prepare(options.workload), Manifest(profiler=options.profiler)
-    kind = Local if options.command else Remote if options.start else Deployment
-    with _holding_signals() as signals, tempfile.TemporaryDirectory(prefix="horus-") as scratch:
-        family = Family()
-        try:
-            deployment = kind(options, Path(scratch), family, manifest)
-            deployment.prepare()
-            report = progress or (lambda stage, done: None)
-            return _Capture(deployment, Drive(deployment, plan, report), signals, report).make()
-        finally:
-            family.end(hurried=lambda: len(signals) > 1)
+    with holding_signals() as signals, tempfile.TemporaryDirectory(prefix="horus-") as scratch:
+        return capture_in(Path(scratch), Family(), options, progress or (lambda stage, done: None), signals)
+
+
+def capture_in(
+    scratch: Path, family: Family, options: CaptureOptions, progress: Progress, signals: list[int]
+) -> CaptureResult:
+    """For a caller that holds the signals and keeps the private folder itself."""
+    try:
+        plan, workload = prepare(options.workload), options.workload.as_table()
+        kind = Local if options.command else Remote if options.start else Deployment
+        deployment = kind(options, scratch, family, Manifest(profiler=options.profiler, workload=workload))
+        deployment.prepare()
+        return _Capture(deployment, Drive(deployment, plan, progress), signals, progress).make()
+    finally:
+        family.end(hurried=lambda: len(signals) > 1)
 
 
 class _Capture:
@@ -78,7 +81,7 @@ class _Capture:
 
     def make(self) -> CaptureResult:
         try:
-            folders.write_manifest(self._folder, self._manifest, self._masker())
+            folders.write_manifest(self._folder, self._manifest, self._deployment.masker())
             asyncio.run(self._run())
             self._deployment.family.end(hurried=lambda: len(self._signals) > 1)
             result = self._write()
@@ -97,11 +100,11 @@ class _Capture:
     async def _run(self) -> None:
         try:
             try:
-                await self._until_a_signal(self._drive.run())
+                await until_a_signal(self._drive.run(), self._signals)
             except HorusError as error:
                 self._failure = error
             self._progress("Stopping", 0)
-            await self._until_a_signal(self._gather())
+            await until_a_signal(self._gather(), self._signals, ignoring=len(self._signals))
             for server in self._deployment.servers:
                 server.close_log()
         finally:
@@ -116,14 +119,6 @@ class _Capture:
         for server in self._deployment.servers:
             await self._deployment.gather(server)
 
-    async def _until_a_signal(self, work: Coroutine[None, None, None]) -> None:
-        task, before = asyncio.create_task(work), len(self._signals)
-        while not task.done() and len(self._signals) == before:
-            await asyncio.wait([task], timeout=0.1)
-        task.cancel()
-        with suppress(asyncio.CancelledError):
-            await task
-
     def _write(self) -> CaptureResult:
         deployment, manifest, folder, load = self._deployment, self._manifest, self._folder, self._drive.load
         self._progress("Writing the capture", 0)
@@ -131,10 +126,10 @@ class _Capture:
         if manifest.measured:
             write_timings(load, folder / "client.jsonl")
         for server in deployment.servers:
-            folders.store(deployment, server, folder, self._masker())
+            folders.store(deployment, server, folder, self._deployment.masker())
         if not (self._failure or self._signals):
             if self._drive.sources:
-                folders.write_manifest(folder, manifest, self._masker())  # indexing takes a while
+                folders.write_manifest(folder, manifest, self._deployment.masker())  # indexing takes a while
                 self._progress("Indexing the engine's source", 0)
                 folders.index_sources(deployment, self._drive.sources, folder)
             for server in deployment.servers:
@@ -147,7 +142,7 @@ class _Capture:
             manifest.cause = str(self._failure).rstrip(".")
         else:
             manifest.status, manifest.cause = "complete", None
-        masked = folders.write_manifest(folder, manifest, self._masker())
+        masked = folders.write_manifest(folder, manifest, self._deployment.masker())
         return CaptureResult(folder, masked, load.summary() if manifest.measured else None)
 
     def _require_traces(self) -> None:
@@ -158,30 +153,9 @@ class _Capture:
             self._failure = ServerError(f"there is no trace: {gaps[0].why}", server)
 
     def _explained(self, failure: HorusError) -> str:
-        masker, message = self._masker(), str(failure).rstrip(".") + "."
+        masker, message = self._deployment.masker(), str(failure).rstrip(".") + "."
         if isinstance(failure, ServerError):
             message += explain(failure.server.log, masker)
         elif isinstance(failure, RequestsFailed):
             message += f" The server said: {failure.explanation}"
         return masker.text(f"{message}\nWhat was captured is in {self._folder}.")
-
-    def _masker(self) -> Masker:
-        keys = [self._deployment.admin_key, *(server.api_key for server in self._deployment.servers)]
-        return Masker([*filter(None, keys), *secrets_in(self._manifest.command, os.environ)])
-
-
-@contextmanager
-def _holding_signals() -> Iterator[list[int]]:
-    """Lists signals as they come, so that none can raise in the middle of ending a server."""
-    received: list[int] = []
-    wanted = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    before = {
-        number: signal.signal(number, lambda number, _: received.append(number))
-        for number in (wanted if threading.current_thread() is threading.main_thread() else ())
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN  # under `nohup`
-    }
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

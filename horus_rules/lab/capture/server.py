@@ -78,6 +78,11 @@ class Server:
                 return document
         return {}
 
+    async def metrics(self, timeout: float) -> tuple[int, str]:
+        status, text = await self.ask("/metrics", timeout)
+        # SGLang mounts the route as a folder.
+        return await self.ask("/metrics/", timeout) if status == 307 else (status, text)
+
     async def is_healthy(self, timeout: float) -> bool:
         return (await self.ask("/health", timeout))[0] == 200
 

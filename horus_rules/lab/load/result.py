@@ -23,12 +23,15 @@ class LoadResult:
         return summarise(self.run, self.timings)
 
 
-def write_timings(result: LoadResult, path: Path) -> None:
+def encode_timings(result: LoadResult) -> bytes:
     run = msgspec.structs.replace(
         result.run, recorded=len(result.timings), shared_prefix_share=result.shared_prefix_share
     )
-    timings = sorted(result.timings, key=lambda timing: timing.sent)
+    return msgspec.json.Encoder().encode_lines([run, *sorted(result.timings, key=lambda timing: timing.sent)])
+
+
+def write_timings(result: LoadResult, path: Path) -> None:
     try:
-        path.write_bytes(msgspec.json.Encoder().encode_lines([run, *timings]))
+        path.write_bytes(encode_timings(result))
     except OSError as error:
         raise HorusError(f"{path}: cannot be written ({error.strerror}). Choose another folder.") from None

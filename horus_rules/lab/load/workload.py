@@ -1,7 +1,7 @@
 """What load to send, as the user describes it, and the conversations that it turns into."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,11 @@ class Workload:
             )
         if self.prefixes > 1 and not self.shared_prefix:
             raise HorusError(f"{self.prefixes} prefixes need a length. Give the shared prefix's tokens.")
+
+    def as_table(self) -> dict[str, Any]:
+        """What differs from the defaults, as JSON or TOML can hold it."""
+        given = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
+        return given | ({"file": str(self.file.absolute())} if self.file else {})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,202 @@
+"""The public Python API of experiments. See docs/verify.md."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from horus_rules import api
+from horus_rules.api import PathLike
+from horus_rules.diagnose.report import Answer
+from horus_rules.errors import HorusError, InputError
+from horus_rules.lab.verify import NOTEBOOK_NAME, PILOT_NAME, draft
+from horus_rules.lab.verify.bench import Bench
+from horus_rules.lab.verify.experiment import Experiment, design_experiment
+from horus_rules.lab.verify.notebook import Entry, Notebook
+from horus_rules.lab.verify.pilot import Candidate, Pilot, read_pilot
+from horus_rules.lab.verify.preview import Preview, preview
+from horus_rules.lab.verify.records import Run
+from horus_rules.lab.verify.session import Interrupted, Listener, Session, enter
+from horus_rules.lab.verify.verdict import Verdict
+from horus_rules.lab.verify.workspace import Live, Workspace
+from horus_rules.masking import Masker, secrets_in
+from horus_rules.settings import find_settings
+
+__all__ = [
+    "NOTEBOOK_NAME",
+    "PILOT_NAME",
+    "Candidate",
+    "Entry",
+    "Interrupted",
+    "Listener",
+    "Live",
+    "Notebook",
+    "Preview",
+    "Run",
+    "Verdict",
+    "cancel",
+    "enqueue",
+    "init",
+    "live",
+    "plan",
+    "read_pilot",
+    "resume",
+    "server_log",
+    "verify",
+    "work_through_queue",
+]
+
+
+def init(*evidence: PathLike, command: Sequence[str] = (), output: PathLike = PILOT_NAME) -> Path:
+    """Writes a pilot file, and overwrites none. `command` is for evidence that does not hold the server's."""
+    path, inputs = Path(output), [*map(Path, evidence)]
+    report = api.check(*inputs, settings=find_settings(path.parent)) if inputs and not path.exists() else None
+    try:
+        if path.exists():
+            raise FileExistsError
+        text = draft.draft(report, inputs, command, path.parent)
+        with path.open("x", encoding="utf-8", errors="replace") as file:
+            file.write(text)
+    except FileExistsError:
+        raise InputError(
+            path, "this exists, and init overwrites nothing", "Edit it, or choose another -o."
+        ) from None
+    except OSError as error:
+        raise InputError(path, f"cannot be written ({error.strerror})", "Choose another -o.") from None
+    return path
+
+
+def plan(pilot: PathLike, *candidates: Candidate, again: bool = False) -> list[Preview]:
+    """What `verify` would run, and its cost. Starts and writes nothing."""
+    read = read_pilot(Path(pilot))
+    notebook = Notebook(read.notebook) if read.notebook.exists() else None
+    return [preview(experiment, notebook, again) for experiment in _designed(read, candidates)]
+
+
+def verify(
+    pilot: PathLike, *candidates: Candidate, again: bool = False, listener: Listener | None = None
+) -> list[Entry]:
+    """Tests each candidate: those given, else the pilot file's, else the first finding's remedy.
+
+    An experiment that the notebook has is resumed, unless `again`. Raises `Interrupted` on a signal.
+    """
+    read = read_pilot(Path(pilot))
+    experiments, notebook = _designed(read, candidates), Notebook(read.notebook, create=True)
+    with Workspace(notebook.path).held():
+        return _session(read, notebook, experiments, listener).run(again)
+
+
+def enqueue(pilot: PathLike, *candidates: Candidate, again: bool = False) -> list[Entry]:
+    """As `verify`, but in a process of its own that outlives this one, and after any that is at work."""
+    read = read_pilot(Path(pilot))
+    experiments, notebook = _designed(read, candidates), Notebook(read.notebook, create=True)
+    if any(
+        each.request_as_stored() != each.request.model_dump(mode="json", exclude_defaults=True)
+        for each in experiments
+    ):
+        raise HorusError(
+            "This change holds a secret, and the notebook keeps none. Put it in the environment."
+        )
+    numbers = [enter(notebook, experiment, "queued", again) for experiment in experiments]
+    _start_a_worker(notebook)
+    return [notebook.entry(number) for number in numbers]
+
+
+def resume(notebook: Notebook, experiment: int) -> None:
+    """Queues an experiment that was cancelled, was interrupted or ran out of budget."""
+    notebook.update(notebook.entry(experiment).id, state="queued", queued=time.time(), stopped=None)
+    _start_a_worker(notebook)
+
+
+def cancel(notebook: Notebook, experiment: int) -> None:
+    """Takes it off the queue, or stops it within a second or so. Its finished runs are kept."""
+    if notebook.entry(experiment).state != "finished":
+        notebook.update(experiment, state="cancelled")
+
+
+def live(notebook: Notebook) -> Live | None:
+    """What the process at work on this notebook is doing, if there is one."""
+    return Workspace(notebook.path).live()
+
+
+def server_log(notebook: Notebook, experiment: int, run: int, most_bytes: int = 2**16) -> str:
+    """The end of a run's log, whether it is running or has ended."""
+    masker = Masker(secrets_in((), os.environ))
+    running = Workspace(notebook.path).log(experiment, run, masker, most_bytes)
+    return running or notebook.files(experiment, run).get("server.log", b"")[-most_bytes:].decode(
+        errors="replace"
+    )
+
+
+def work_through_queue(notebook: Notebook, listener: Listener | None = None) -> None:
+    """Waits for any other process to be done with the notebook. What stops an experiment is saved with it."""
+    with Workspace(notebook.path).held(wait=True):
+        while queued := [entry for entry in notebook.entries() if entry.state == "queued"]:
+            entry = min(queued, key=lambda each: each.queued or 0)
+            try:
+                pilot = read_pilot(Path(entry.pilot))
+                (experiment,) = _designed(pilot, [Candidate.model_validate(entry.request)])
+                if experiment.key != entry.key or notebook.latest(entry.key) != notebook.entry(entry.id):
+                    raise HorusError(
+                        "Its pilot file has changed, or a later experiment repeats it. Queue a new one."
+                    )
+                _session(pilot, notebook, [experiment], listener).run()
+            except HorusError as error:
+                notebook.update(entry.id, state="started", stopped=str(error))
+
+
+def _designed(pilot: Pilot, given: Sequence[Candidate]) -> list[Experiment]:
+    bench = Bench(pilot)
+    experiments: dict[str, Experiment] = {}
+    requests = given or pilot.candidate or [Candidate()]
+    report = None
+    if any(request.finding or not request.is_own for request in requests):
+        if not pilot.evidence:
+            cause = "it names no `evidence`, so it has no findings"
+            raise InputError(pilot.file, cause, "Add a capture as `evidence`, or give a --change.")
+        report = api.check(*pilot.evidence, **_options(pilot))
+    for at, request in enumerate(requests):
+        try:
+            experiment = design_experiment(
+                bench, request, report if request.finding or not request.is_own else None
+            )
+        except HorusError as error:
+            raise (
+                error if given or not pilot.candidate else pilot.mistake(("candidate", at), str(error))
+            ) from None
+        experiments.setdefault(experiment.key, experiment)
+    return list(experiments.values())
+
+
+def _options(pilot: Pilot) -> api.Options:
+    return api.Options(rules=pilot.rules, settings=find_settings(pilot.file.parent))
+
+
+def _session(
+    pilot: Pilot, notebook: Notebook, experiments: list[Experiment], listener: Listener | None
+) -> Session:
+    def query(capture: Path, metric: str) -> Answer:
+        return api.query(capture, expression=metric, **_options(pilot))
+
+    return Session(notebook, experiments, query, listener or Listener())
+
+
+def _start_a_worker(notebook: Notebook) -> None:
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "horus_rules",
+        "notebook",
+        "work",
+        "--notebook",
+        str(notebook.path.absolute()),
+    ]
+    with Workspace(notebook.path).worker_log() as log:
+        worker = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+        )
+    threading.Thread(target=worker.wait, daemon=True).start()  # or it would linger as a zombie

@@ -1,0 +1,63 @@
+"""What the experiments of one pilot file share: the control, the loads, the gate's material and the GPUs."""
+
+import hashlib
+import os
+from functools import cached_property
+from pathlib import Path
+
+from horus_rules.engines.serving import ENGINES, Engine, recognise
+from horus_rules.engines.serving.arguments import without
+from horus_rules.errors import HorusError
+from horus_rules.lab import load, quality
+from horus_rules.lab.capture.local import RUN_ELSEWHERE, can_run
+from horus_rules.lab.statistics import planned_looks
+from horus_rules.lab.verify.command import Command
+from horus_rules.lab.verify.evidence import manifest_of
+from horus_rules.lab.verify.gpus import Gpu, gpus_named
+from horus_rules.lab.verify.pilot import Pilot
+
+PER_START = ("host", "port", "CUDA_VISIBLE_DEVICES")
+
+
+class Bench:
+    def __init__(self, pilot: Pilot) -> None:
+        self.pilot, self.directory = pilot, pilot.file.parent.absolute()
+        typed = Command.of(pilot.server.command, pilot.server.env)
+        if not (engine := ENGINES.get(pilot.server.engine or "") or recognise(typed.words)):
+            raise pilot.mistake(
+                ("server", "command"), 'it does not say which engine it runs. Add engine = "vllm" or "sglang"'
+            )
+        self.engine: Engine = engine
+        self.visible = pilot.server.gpus or typed.environment(os.environ).get("CUDA_VISIBLE_DEVICES")
+        try:
+            self.control = self.runnable(typed)
+        except HorusError as error:
+            raise pilot.mistake(("server", "command"), str(error)) from None
+        self.plans = [*map(load.prepare, pilot.workload.levels())]
+        self.material = quality.prepare(pilot.quality)
+        self.capture = manifest_of(pilot.evidence)
+        # Pairs beyond the last look could decide nothing.
+        self.most_pairs = max(planned_looks(pilot.budget.pairs), default=pilot.budget.pairs)
+
+    def runnable(self, command: Command) -> Command:
+        program = next(iter(command.words), "")
+        if Path(program).name in RUN_ELSEWHERE:
+            raise HorusError(
+                f"`{program}` runs the server out of our reach. Run horus-rules where the engine is."
+            )
+        if not can_run(program, self.directory, command.environment(os.environ)):
+            raise HorusError(f"`{program}` is not a program that can be run. Check its name, and the PATH.")
+        env = {name: value for name, value in command.env.items() if name not in PER_START}
+        return Command(words=tuple(without(command.words, PER_START, self.engine.aliases)), env=env)
+
+    @cached_property
+    def gpus(self) -> list[Gpu]:
+        second = self.pilot.server.second_gpus
+        return [*dict.fromkeys([*gpus_named(self.visible), *(gpus_named(second) if second else ())])]
+
+    @cached_property
+    def workload_digest(self) -> str | None:
+        if not (path := self.pilot.workload.file):
+            return None
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,86 @@
+"""A server's command with its variables, and the changes that turn a control's into a candidate's."""
+
+import re
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from horus_rules.engines.serving import Engine
+from horus_rules.engines.serving.arguments import parse, without
+from horus_rules.masking import Masker
+
+PORT = "{port}"
+
+_VARIABLE = re.compile(r"([A-Z_][A-Z0-9_]*)=(.*)", re.DOTALL)
+_SHELL_ONLY = re.compile(r"&&?|\|\|?|;|\d?>>?(&\d)?|.*\$[({A-Za-z].*")
+
+
+class Command(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    words: tuple[str, ...]
+    env: dict[str, str | None] = Field(default_factory=dict)  # None takes a variable away
+
+    @classmethod
+    def of(cls, words: Sequence[str], env: Mapping[str, str]) -> Self:
+        """Variables may also stand before the program, as in a shell."""
+        first = next((at for at, word in enumerate(words) if not _VARIABLE.fullmatch(word)), len(words))
+        return cls(words=tuple(words[first:]), env={**env, **variables_in(words[:first])})
+
+    def changed(self, engine: Engine, added: Sequence[str], removed: Collection[str] = ()) -> "Command":
+        """`added` has flags, which replace those of their names, and variables. `removed` has names."""
+        flags = flags_in(added)
+        options = [word.partition("=")[0] for word in flags]
+        replaced = {name for option in options for name in parse([option], engine.aliases)}
+        kept = without(self.words, {*replaced, *removed}, engine.aliases)
+        gone = {name: None for name in removed if name.isupper()}
+        return Command(words=(*kept, *flags), env={**self.env, **gone, **variables_in(added)})
+
+    def settings(self, engine: Engine) -> dict[str, str]:
+        """Its flags and variables, by name."""
+        return engine.requested(self.words) | {k: v for k, v in self.env.items() if v is not None}
+
+    def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        return {name: value for name, value in {**inherited, **self.env}.items() if value is not None}
+
+    def on_port(self, port: int) -> list[str]:
+        return [word.replace(PORT, str(port)) for word in self.words]
+
+    def masked(self, masker: Masker) -> "Command":
+        return Command(words=tuple(masker.command(self.words)), env=masker.document(self.env))
+
+    def __str__(self) -> str:
+        unset = [f"-u {shlex.quote(name)}" for name, value in self.env.items() if value is None]
+        given = [f"{name}={shlex.quote(value)}" for name, value in self.env.items() if value is not None]
+        words = [word if word == PORT else shlex.quote(word) for word in self.words]
+        return " ".join([*["env"] * bool(unset), *unset, *given, *words])
+
+
+def split(text: str) -> list[str]:
+    """Raises `ValueError` for what only a shell could run."""
+    words = shlex.split(re.sub(r"\\[ \t]*\n", " ", text))
+    if odd := next((word for word in words if _SHELL_ONLY.fullmatch(word)), None):
+        raise ValueError(
+            f"no shell runs this, so `{odd}` would be passed as it is. Write it out, or use a script"
+        )
+    return words
+
+
+def variables_in(words: Sequence[str]) -> dict[str, str]:
+    return {found[1]: found[2] for word in words if (found := _VARIABLE.fullmatch(word))}
+
+
+def flags_in(words: Sequence[str]) -> list[str]:
+    return [word for word in words if not _VARIABLE.fullmatch(word)]
+
+
+def name_of(word: str, engine: Engine) -> str:
+    """Of a flag or variable, however it is spelled: `--enforce-eager`, `enforce_eager`, `-tp`."""
+    bare = word.partition("=")[0]
+    return (
+        bare
+        if re.fullmatch(r"[A-Z_][A-Z0-9_]*", bare)
+        else next(iter(parse([f"--{bare.lstrip('-')}"], engine.aliases)), bare)
+    )

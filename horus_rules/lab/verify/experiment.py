@@ -1,0 +1,131 @@
+"""Turns a candidate into an experiment, so that every mistake shows before a server starts."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from horus_rules.diagnose.report import Report
+from horus_rules.engines.controls import CONTROLS
+from horus_rules.engines.serving import Engine, recognise
+from horus_rules.engines.serving.arguments import without
+from horus_rules.errors import HorusError
+from horus_rules.lab.statistics import Arm
+from horus_rules.lab.verify.bench import PER_START, Bench
+from horus_rules.lab.verify.claims import claimed
+from horus_rules.lab.verify.command import Command, flags_in, name_of
+from horus_rules.lab.verify.pilot import Candidate
+from horus_rules.lab.verify.records import ARMS, Design, Limits
+from horus_rules.masking import Masker, secrets_in
+
+
+@dataclass(frozen=True)
+class Experiment:
+    bench: Bench
+    request: Candidate
+    commands: dict[Arm, Command]  # with their secrets
+    design: Design
+
+    @property
+    def key(self) -> str:
+        """The same for what may share runs. The budget and the gate's settings can change on the way."""
+        parts = {"engine", "commands", "log", "own_cache", "workloads", "targets", "metric", "margin"}
+        fixed = self.design.model_dump(mode="json", include=parts)
+        fixed["workloads"] = [each | {"file": self.bench.workload_digest} for each in fixed["workloads"]]
+        return hashlib.sha256(json.dumps(fixed, sort_keys=True).encode()).hexdigest()[:16]
+
+    @property
+    def masker(self) -> Masker:
+        return _masker(self.commands)
+
+    def request_as_stored(self) -> dict[str, Any]:
+        given = self.request.model_dump(mode="json", exclude_defaults=True)
+        return {
+            k: self.masker.command(v) if isinstance(v, list) else self.masker.text(v)
+            for k, v in given.items()
+        }
+
+
+def design_experiment(bench: Bench, request: Candidate, report: Report | None) -> Experiment:
+    """`report` is of the pilot's evidence, for a candidate that names a finding."""
+    pilot, engine, control = bench.pilot, bench.engine, bench.control
+    claim, edit = claimed(request, report, bench) if report else (None, request)
+    commands: dict[Arm, Command] = {"control": control, "candidate": _candidate(bench, edit)}
+    before, after = (commands[arm].settings(engine) for arm in ARMS)
+    names = {*before, *after, *commands["candidate"].env}
+    changes = {name: after.get(name) for name in sorted(names) if before.get(name, "") != after.get(name)}
+    if commands["candidate"] == control:
+        raise HorusError(f"`{edit}` leaves the server's command as it is, so there is nothing to test.")
+
+    controls, masker = CONTROLS[engine.name], _masker(commands)
+    own_cache = request.cache == "own" or (
+        request.cache == "auto" and any(map(controls.sizing.fullmatch, changes))
+    )
+    pinned = [arm for arm in ARMS if commands[arm].settings(engine).keys() & controls.pinning]
+    design = Design.model_validate(
+        {
+            "name": masker.text(
+                str(
+                    request.model_copy(update={"finding": claim.rule, "remedy": claim.remedy})
+                    if claim
+                    else request
+                )
+            ),
+            "engine": engine.name,
+            "baseline": masker.document(pilot.baseline.model_dump()),
+            "commands": {arm: command.masked(masker) for arm, command in commands.items()},
+            "changes": masker.document(changes),
+            "is_same_program": _program(control, engine) == _program(commands["candidate"], engine),
+            "log": request.log,
+            "own_cache": own_cache,
+            "pinned_by_user": pinned if own_cache or len(pinned) == len(ARMS) else [],
+            "side_by_side": bool(pilot.server.second_gpus),
+            "workloads": [plan.workload.as_table() for plan in bench.plans],
+            "targets": Limits(ttft_ns=pilot.targets.ttft, **pilot.targets.model_dump(exclude={"ttft"})),
+            "metric": pilot.decision.metric,
+            "margin": pilot.decision.margin,
+            "ignore_flags": pilot.server.ignore_flags,
+            "claim": claim,
+            "seed": pilot.workload.seed,
+        }
+    )
+    return Experiment(bench, request, commands, design)
+
+
+def _candidate(bench: Bench, edit: Candidate) -> Command:
+    engine, base = bench.engine, bench.control
+    if edit.command:
+        base = bench.runnable(Command.of(edit.command, bench.pilot.server.env))
+        if recognise(base.words) not in (None, engine):
+            raise HorusError(
+                "The candidate's command runs another engine. Both arms must run one: see `compare`."
+            )
+    if (flags := flags_in(edit.change)) and not flags[0].startswith("-"):
+        raise HorusError(
+            f'`{flags[0]}` is neither a flag nor NAME=VALUE. Write a change as in "--max-num-seqs 64".'
+        )
+    removed = [name_of(word, engine) for word in edit.without]
+    for word, name in zip(edit.without, removed, strict=True):
+        given = {each.partition(".")[0] for each in base.settings(engine)} | {
+            *base.settings(engine),
+            *os.environ,
+        }
+        if name not in given:
+            raise HorusError(f"`{word}` is not in the server's command, so it cannot be left out.")
+    changed = base.changed(engine, edit.change, removed)
+    if ours := changed.settings(engine).keys() & PER_START:
+        raise HorusError(f"`{ours.pop()}` is set for each start, so it cannot be the change.")
+    return changed
+
+
+def _program(command: Command, engine: Engine) -> list[str]:
+    """All but its flags."""
+    flags = engine.requested(command.words)
+    return without(command.words, {*flags, *(name.partition(".")[0] for name in flags)}, engine.aliases)
+
+
+def _masker(commands: dict[Arm, Command]) -> Masker:
+    return Masker(
+        s for each in commands.values() for s in secrets_in(each.words, each.environment(os.environ))
+    )

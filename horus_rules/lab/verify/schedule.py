@@ -1,0 +1,75 @@
+"""Which servers to start next. It follows from the runs so far, so resuming needs nothing else."""
+
+from itertools import count
+
+from horus_rules.engines.controls import Cache
+from horus_rules.lab.quality import Material
+from horus_rules.lab.statistics import Arm, order
+from horus_rules.lab.verify.judge import unprobed, unprofiled
+from horus_rules.lab.verify.records import ARMS, Design, Run, Start, finished
+from horus_rules.lab.verify.verdict import Verdict
+
+_HEADROOM = 0.99  # for a size that moves between starts
+
+
+def next_starts(
+    design: Design, runs: list[Run], verdict: Verdict, material: Material, most_pairs: int
+) -> list[Start]:
+    """Those that belong together, as a pair's do. None when the experiment can go no further."""
+    if verdict.awaits == "mechanism":
+        return [Start(kind="profiled", arm=unprofiled(design, runs)[0])]
+    if verdict.awaits == "answers":
+        arm = unprobed(runs, material)[0]
+        return [Start(kind="scoring", arm=arm, pins=_pins(design, runs, arm))]
+    if verdict.awaits == "pairs" and verdict.valid_pairs < most_pairs:
+        return _sizing(design, runs) or _rest_of_a_pair(design, runs)
+    return []
+
+
+def most_starts(design: Design, runs: list[Run], verdict: Verdict, most_pairs: int) -> list[Start]:
+    """All that may still come, if no pair is void and the gate needs no start of its own."""
+    profiled = [Start(kind="profiled", arm=arm) for arm in unprofiled(design, runs)]
+    if verdict.awaits != "pairs":
+        return profiled if verdict.awaits else []
+    done = {(run.pair, run.arm) for run in finished(runs, "timed")}
+    numbers = range(most_pairs + len(verdict.pairs) - verdict.valid_pairs)
+    timed = [start for pair in numbers for start in _pair(design, pair) if (pair, start.arm) not in done]
+    return [*_sizing(design, runs), *timed, *profiled] if timed else []
+
+
+def _sizing(design: Design, runs: list[Run]) -> list[Start]:
+    arms = [arm for arm in ARMS if arm not in design.pinned_by_user and not finished(runs, "sizing", arm)]
+    return [Start(kind="sizing", arm=arm, slot=ARMS.index(arm) * design.side_by_side) for arm in arms]
+
+
+def _rest_of_a_pair(design: Design, runs: list[Run]) -> list[Start]:
+    done = {(run.pair, run.arm) for run in finished(runs, "timed")}
+    pair = next(pair for pair in count() if any((pair, arm) not in done for arm in ARMS))
+    earlier = [run for run in runs if run.pair != pair]  # so that both of its runs get one size
+    missing = [start for start in _pair(design, pair) if (pair, start.arm) not in done]
+    return [start.model_copy(update={"pins": _pins(design, earlier, start.arm)}) for start in missing]
+
+
+def _pair(design: Design, pair: int) -> list[Start]:
+    """Side by side, the arms change GPUs from one pair to the next."""
+    return [
+        Start(kind="timed", arm=arm, pair=pair, slot=(ARMS.index(arm) + pair) % 2 * design.side_by_side)
+        for arm in order(pair, design.seed)
+    ]
+
+
+def _pins(design: Design, runs: list[Run], arm: Arm) -> dict[str, int]:
+    """To the smallest cache that has been seen: in either arm, unless its size is the change."""
+    own = _unforced(runs, arm)
+    sizes = {
+        cache.tokens for each in ([arm] if design.own_cache else ARMS) for cache in _unforced(runs, each)
+    }
+    if len(sizes) > 1:
+        return own[0].resized(int(min(sizes) * _HEADROOM))
+    return {} if arm in design.pinned_by_user else own[0].pins
+
+
+def _unforced(runs: list[Run], arm: Arm) -> list[Cache]:
+    """The caches of starts that we did not pin, or that had no room for the pin."""
+    served = [(run.pins, run.served.cache) for run in finished(runs, arm=arm) if run.served]
+    return [cache for pins, cache in served if not pins or any(cache.pins[k] < v for k, v in pins.items())]

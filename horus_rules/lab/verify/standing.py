@@ -1,0 +1,131 @@
+"""Gives a report's findings the standing that the notebook's experiments on the same deployment earned."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+from horus_rules.diagnose.experiment import next_experiment
+from horus_rules.diagnose.report import Finding, Report, Trial
+from horus_rules.errors import InputError
+from horus_rules.lab.verify.flags import differences, is_a_setting, plain, stated
+from horus_rules.lab.verify.notebook import Entry, Notebook
+from horus_rules.lab.verify.records import Design, Run, finished
+
+FlagValues = Mapping[str, tuple[str | None, str | None]]  # requested and effective
+F = TypeVar("F", bound=Finding)
+
+_SAME_CACHE, _SAME_LENGTH = 0.05, 0.2
+
+
+def with_verdicts(report: Report, notebook: Path, flags: Callable[[], FlagValues]) -> Report:
+    """A notebook that cannot be read costs the verdicts, and not the report."""
+    try:
+        return _with_verdicts(report, Notebook(notebook), flags)
+    except InputError as error:
+        return report.model_copy(
+            update={"warnings": [*report.warnings, f"Every finding stays a DRAFT. {error}"]}
+        )
+
+
+def _with_verdicts(report: Report, notebook: Notebook, flags: Callable[[], FlagValues]) -> Report:
+    rules = {finding.rule for finding in (*report.findings, *report.superseded, *report.suppressed)}
+    latest: dict[str, tuple[Entry, list[Run]]] = {}
+    once = cache(flags)
+    for entry in notebook.entries():
+        if entry.design.claim and entry.design.claim.rule in rules:
+            controls = [run for run in finished(notebook.runs(entry.id), arm="control") if run.served]
+            has_a_result = entry.verdict.result != "open" or entry.verdict.ratio
+            if has_a_result and controls and _is_same_deployment(report, entry.design, controls, once):
+                latest[entry.key] = entry, controls
+
+    def marked(finding: F) -> F:
+        own = (
+            each
+            for each in latest.values()
+            if each[0].design.claim and each[0].design.claim.rule == finding.rule
+        )
+        trials = [_trial(entry, _is_same_load(report, controls)) for entry, controls in own]
+        return finding.model_copy(update={"trials": trials, "status": _status(trials)})
+
+    findings = sorted(map(marked, report.findings), key=lambda finding: finding.status == "REFUTED")
+    changes = {
+        "findings": findings,
+        "superseded": [*map(marked, report.superseded)],
+        "suppressed": [*map(marked, report.suppressed)],
+        "top": [finding.rule for finding in findings if finding.status != "REFUTED"][:3],
+        "next_experiment": next_experiment(findings, report.inputs, report.run.engine),
+    }
+    return report.model_copy(update=changes)
+
+
+def _status(trials: list[Trial]) -> str:
+    """A gain confirms the finding unless the finding's own metric stood still."""
+    counted = [trial for trial in trials if trial.same_load is not False]
+    if any(trial.result == "kept" and trial.metric_moved is not False for trial in counted):
+        return "VERDICT"
+    has_a_gain = any(trial.outcome == "better" for trial in counted)
+    return "REFUTED" if any(trial.result == "refuted" for trial in counted) and not has_a_gain else "DRAFT"
+
+
+def _trial(entry: Entry, same_load: bool | None) -> Trial:
+    verdict = entry.verdict
+    return Trial(
+        experiment=entry.id,
+        name=entry.design.name,
+        remedy=entry.design.claim.remedy if entry.design.claim else None,
+        reason=verdict.reason.splitlines()[0],
+        pairs=verdict.valid_pairs,
+        metric_moved=verdict.mechanism.moved if verdict.mechanism else None,
+        same_load=same_load,
+        **verdict.model_dump(
+            include={"result", "outcome", "ratio", "interval", "confidence", "ceiling", "above_bound"}
+        ),
+    )
+
+
+def _is_same_deployment(
+    report: Report, design: Design, controls: list[Run], flags: Callable[[], FlagValues]
+) -> bool:
+    """Where the input does not say enough to tell, it is not. The first start is the one with no pin."""
+    run, first, served = report.run, controls[0], controls[0].served
+    assert served
+    if (run.engine, run.version) != (design.engine, served.version) or run.gpus not in (None, served.gpus):
+        return False
+    if run.model not in (served.model, served.effective.get("served_model_name")):
+        return False
+    if first.machine.driver and {device.name for device in report.devices} - {None, *first.machine.gpus}:
+        return False
+    if run.kv_tokens and abs(run.kv_tokens / served.cache.tokens - 1) > _SAME_CACHE:
+        return False
+
+    unsteady = {name for other in controls for name in differences(stated(first), stated(other))}
+    known = flags()
+    for name, (requested, effective) in known.items():
+        if is_a_setting(name, design) and name not in unsteady:
+            ours = {plain(each[name]) for each in (served.requested, served.effective) if name in each}
+            if plain(effective or requested) not in ours and (ours or (requested and name.isupper())):
+                return False
+    named = {*filter(str.islower, served.requested), *design.commands["control"].env}
+    return bool(known) and all(name in known for name in named if is_a_setting(name, design))
+
+
+def _is_same_load(report: Report, controls: list[Run]) -> bool | None:
+    """None where the input has no client's figures."""
+    levels = next((run.levels for run in controls if run.levels), [])
+    found = next((each for each in report.benchmarks if each.completed), None)
+    if not (found and found.completed and levels):
+        return None
+
+    def is_near(theirs: int | None, ours: int | None, requests: int) -> bool:
+        return (
+            not (theirs and ours)
+            or abs(theirs / (found.completed or 1) / (ours / requests) - 1) <= _SAME_LENGTH
+        )
+
+    return any(
+        found.concurrency == level.concurrency
+        and is_near(found.input_tokens, level.input_tokens, level.completed)
+        and is_near(found.output_tokens, level.output_tokens, level.completed)
+        for level in levels
+    )

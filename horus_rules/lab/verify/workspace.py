@@ -1,0 +1,109 @@
+"""The private folder beside a notebook: its lock, the progress, and the files of running servers."""
+
+import fcntl
+import os
+import shutil
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from horus_rules.errors import InputError
+from horus_rules.lab.capture.processes import Family
+from horus_rules.lab.verify.notebook import Notebook
+from horus_rules.lab.verify.records import Record
+from horus_rules.masking import Masker
+
+_MOST_LOG_BYTES = 16 * 2**20
+
+
+class Live(Record):
+    """What a running `verify` is doing."""
+
+    experiment: int
+    name: str
+    run: int
+    stage: str
+    stage_done: float  # from 0 to 1
+    runs_made: int  # this and the next two are of all the command's experiments
+    runs_left: int  # at most
+    seconds_left: float | None  # at most; an estimate from the runs so far
+    host: str
+    pid: int
+
+
+class Workspace:
+    def __init__(self, notebook: Path) -> None:
+        self._notebook = notebook
+        real = notebook.resolve()
+        self._folder = real.with_name(f".{real.name}.work")
+
+    @contextmanager
+    def held(self, wait: bool = False) -> Iterator[None]:
+        """The system drops the lock when we end, however that is."""
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        with (self._folder / "lock").open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            except BlockingIOError:
+                who = f" (process {live.pid} on {live.host})" if (live := self.live()) else ""
+                step = "Wait for it, add --detach to queue behind it, or name another notebook."
+                raise InputError(
+                    self._notebook, f"another `verify` is using this notebook{who}", step
+                ) from None
+            try:
+                yield
+            finally:
+                (self._folder / "live.json").unlink(missing_ok=True)
+
+    def worker_log(self) -> IO[bytes]:
+        """For a detached process, which has no terminal."""
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        return (self._folder / "worker.log").open("ab")
+
+    def publish(self, live: Live) -> None:
+        with suppress(OSError):  # a full disk is told when a run is saved
+            (self._folder / "live.partial").write_text(live.model_dump_json())
+            (self._folder / "live.partial").replace(self._folder / "live.json")
+
+    def live(self) -> Live | None:
+        """None if no `verify` is at work, or its process is gone."""
+        path = self._folder / "live.json"
+        with suppress(OSError, ValueError, psutil.Error):
+            live, written = Live.model_validate_json(path.read_text()), path.stat().st_mtime
+            if live.host != socket.gethostname():
+                return live
+            process = psutil.Process(live.pid)
+            if process.status() != psutil.STATUS_ZOMBIE and process.create_time() < written + 2:
+                return live
+        return None
+
+    def scratch(self, experiment: int, run: int) -> Path:
+        return self._folder / f"{experiment}-{run}"
+
+    def open_scratch(self, experiment: int, run: int) -> tuple[Path, Family]:
+        (scratch := self.scratch(experiment, run)).mkdir()
+        return scratch, Family(scratch / "family.json")
+
+    def log(self, experiment: int, run: int, masker: Masker, most_bytes: int = _MOST_LOG_BYTES) -> str:
+        """The end of a running server's."""
+        with suppress(OSError), (self.scratch(experiment, run) / "server-0/server.log").open("rb") as file:
+            if file.seek(max(os.fstat(file.fileno()).st_size - most_bytes, 0)):
+                file.readline()  # half a line could hold a secret without its name
+            return masker.text(file.read().decode(errors="replace"))
+        return ""
+
+    def clear_up(self, notebook: Notebook, masker: Masker) -> int:
+        """After a `verify` that was killed. Returns the number of its processes that had to be ended."""
+        ended = sum(Family.end_those_left_in(record) for record in self._folder.glob("*/family.json"))
+        for entry in notebook.entries():
+            for run in notebook.runs(entry.id) if entry.state != "finished" else ():
+                if run.status == "running":
+                    log = {"server.log": self.log(entry.id, run.number, masker).encode()}
+                    notebook.save(entry.id, run.model_copy(update={"status": "interrupted"}), log)
+        for scratch in filter(Path.is_dir, self._folder.iterdir()):
+            shutil.rmtree(scratch)
+        return ended

@@ -1,0 +1,1 @@
+"""Experiments, for people: the plan, the verdict and the notebook."""

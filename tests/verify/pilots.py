@@ -1,0 +1,40 @@
+"""Pilot files for the fake engine, and what it leaves behind."""
+
+import json
+import shlex
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+FAKE = [sys.executable, "-S", str(Path(__file__).with_name("fake_engine.py"))]
+TABLES = {
+    "baseline": 'name = "ours"',
+    "workload": "requests = 8\nconcurrency = 4\ninput-tokens = 4\noutput-tokens = 3\nwarm-up = 1",
+    "quality": "prompts = 8\nprompt-tokens = 16\noutput-tokens = 16\nlong-prompts = 0\ngenerated-questions = 0",
+}
+
+
+def write_pilot(flags="--max-num-seqs 1", engine="vllm", top="", server="", end="", **tables):
+    command = json.dumps(f"{shlex.join(FAKE)} {engine} serve model {flags}")
+    parts = [f"[{name}]\n{text}" for name, text in (TABLES | tables).items()]
+    text = "\n".join([f"version = 1\n{top}\n[server]\ncommand = {command}\n{server}", *parts, end])
+    Path("pilot.toml").write_text(text)
+    return Path("pilot.toml")
+
+
+def starts():
+    return [json.loads(line) for line in Path("starts.jsonl").read_text().splitlines()]
+
+
+def left_running():
+    pids = {pid for start in starts() for pid in start["pids"]}
+    return [p.pid for p in psutil.process_iter() if p.pid in pids and p.status() != psutil.STATUS_ZOMBIE]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
