@@ -2,7 +2,7 @@
 
 fake_engine.py vllm|sglang serve MODEL [--max-num-seqs N] [--room TOKENS] [--fault NAME] [the engine's flags]
 
-Each start adds its process, a daemon's and its arguments to `starts.jsonl`. While a file `hold` has the number
+Each start adds a line to `starts.jsonl`, with its process and a daemon. While a file `hold` has the number
 of a start, that start's requests wait.
 """
 

@@ -12,7 +12,8 @@ FAKE = [sys.executable, "-S", str(Path(__file__).with_name("fake_engine.py"))]
 TABLES = {
     "baseline": 'name = "ours"',
     "workload": "requests = 8\nconcurrency = 4\ninput-tokens = 4\noutput-tokens = 3\nwarm-up = 1",
-    "quality": "prompts = 8\nprompt-tokens = 16\noutput-tokens = 16\nlong-prompts = 0\ngenerated-questions = 0",
+    "quality": "prompts = 8\nprompt-tokens = 16\noutput-tokens = 16\nlong-prompts = 0\n"
+    "generated-questions = 0",
 }
 
 
