@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import pairwise
 
 _OPTION = re.compile(r"--?[A-Za-z]")
 
@@ -29,14 +30,44 @@ def parse(words: Sequence[str], aliases: Mapping[str, str]) -> dict[str, str]:
 
 
 def without(words: Sequence[str], flags: Collection[str], aliases: Mapping[str, str]) -> list[str]:
-    """The command less these flags, each with the one value that may follow it."""
-    kept, after_flag = [], False
-    for word in words:
-        is_option = bool(_OPTION.match(word))
-        drops = is_option and any(name in flags for name in parse([word.partition("=")[0]], aliases))
-        kept += [word] * (not drops and (is_option or not after_flag))
-        after_flag = drops and "=" not in word
+    """The command less these flags and their values. A group takes its fields with it."""
+    kept, is_dropping = [], False
+    for word in _with_fields_apart(words, {flag.partition(".")[0] for flag in flags if "." in flag}, aliases):
+        if _OPTION.match(word):
+            name = name_of(word, aliases)
+            drops = any(name == flag or name.startswith(f"{flag}.") for flag in flags)
+            is_dropping = drops and "=" not in word
+            kept += [word] * (not drops)
+        elif not is_dropping:
+            kept.append(word)
     return kept
+
+
+def name_of(option: str, aliases: Mapping[str, str]) -> str:
+    return next(iter(parse([option.partition("=")[0]], aliases)), option)
+
+
+def _with_fields_apart(words: Sequence[str], groups: set[str], aliases: Mapping[str, str]) -> list[str]:
+    """Writes these groups' JSON as dotted flags, since vLLM forgets the JSON when given one of those."""
+    apart: list[str] = []
+    for before, word in pairwise(["", *words]):
+        option, _, value = word.partition("=") if _OPTION.match(word) else (before, "", word)
+        fields = _decoded(value) if _OPTION.match(option) and name_of(option, aliases) in groups else None
+        if not isinstance(fields, dict):
+            apart.append(word)
+            continue
+        if value == word:
+            apart.pop()
+        apart += [f"{option}.{name}={text}" for name, text in _leaves(fields)]
+    return apart
+
+
+def _leaves(fields: dict[str, object]) -> Iterator[tuple[str, str]]:
+    for name, value in fields.items():
+        if isinstance(value, dict) and value:
+            yield from ((f"{name}.{inner}", text) for inner, text in _leaves(value))
+        else:
+            yield name, json.dumps(value)
 
 
 def flatten(value: object, name: str = "") -> dict[str, str]:

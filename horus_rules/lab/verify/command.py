@@ -8,7 +8,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from horus_rules.engines.serving import Engine
-from horus_rules.engines.serving.arguments import parse, without
+from horus_rules.engines.serving.arguments import name_of, without
 from horus_rules.masking import Masker
 
 PORT = "{port}"
@@ -32,8 +32,7 @@ class Command(BaseModel):
     def changed(self, engine: Engine, added: Sequence[str], removed: Collection[str] = ()) -> "Command":
         """`added` has flags, which replace those of their names, and variables. `removed` has names."""
         flags = flags_in(added)
-        options = [word.partition("=")[0] for word in flags]
-        replaced = {name for option in options for name in parse([option], engine.aliases)}
+        replaced = {name_of(word, engine.aliases) for word in flags if word.startswith("-")}
         kept = without(self.words, {*replaced, *removed}, engine.aliases)
         gone = {name: None for name in removed if name.isupper()}
         return Command(words=(*kept, *flags), env={**self.env, **gone, **variables_in(added)})
@@ -76,11 +75,7 @@ def flags_in(words: Sequence[str]) -> list[str]:
     return [word for word in words if not _VARIABLE.fullmatch(word)]
 
 
-def name_of(word: str, engine: Engine) -> str:
-    """Of a flag or variable, however it is spelled: `--enforce-eager`, `enforce_eager`, `-tp`."""
+def setting_named(word: str, engine: Engine) -> str:
+    """A variable, or a flag however it is spelled: `--enforce-eager`, `enforce_eager`, `-tp`."""
     bare = word.partition("=")[0]
-    return (
-        bare
-        if re.fullmatch(r"[A-Z_][A-Z0-9_]*", bare)
-        else next(iter(parse([f"--{bare.lstrip('-')}"], engine.aliases)), bare)
-    )
+    return bare if _VARIABLE.fullmatch(f"{bare}=") else name_of(f"--{bare.lstrip('-')}", engine.aliases)

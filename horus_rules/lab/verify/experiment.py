@@ -14,7 +14,7 @@ from horus_rules.errors import HorusError
 from horus_rules.lab.statistics import Arm
 from horus_rules.lab.verify.bench import PER_START, Bench
 from horus_rules.lab.verify.claims import claimed
-from horus_rules.lab.verify.command import Command, flags_in, name_of
+from horus_rules.lab.verify.command import Command, flags_in, setting_named
 from horus_rules.lab.verify.pilot import Candidate
 from horus_rules.lab.verify.records import ARMS, Design, Limits
 from horus_rules.masking import Masker, secrets_in
@@ -33,6 +33,7 @@ class Experiment:
         parts = {"engine", "commands", "log", "own_cache", "workloads", "targets", "metric", "margin"}
         fixed = self.design.model_dump(mode="json", include=parts)
         fixed["workloads"] = [each | {"file": self.bench.workload_digest} for each in fixed["workloads"]]
+        fixed["claim"] = self.design.claim and self.design.claim.model_dump(include={"rule", "watch"})
         return hashlib.sha256(json.dumps(fixed, sort_keys=True).encode()).hexdigest()[:16]
 
     @property
@@ -52,11 +53,11 @@ def design_experiment(bench: Bench, request: Candidate, report: Report | None) -
     pilot, engine, control = bench.pilot, bench.engine, bench.control
     claim, edit = claimed(request, report, bench) if report else (None, request)
     commands: dict[Arm, Command] = {"control": control, "candidate": _candidate(bench, edit)}
-    before, after = (commands[arm].settings(engine) for arm in ARMS)
-    names = {*before, *after, *commands["candidate"].env}
-    changes = {name: after.get(name) for name in sorted(names) if before.get(name, "") != after.get(name)}
-    if commands["candidate"] == control:
+    changes = _changes(*(commands[arm] for arm in ARMS), engine)
+    is_same_program = _program(control, engine) == _program(commands["candidate"], engine)
+    if is_same_program and not changes:
         raise HorusError(f"`{edit}` leaves the server's command as it is, so there is nothing to test.")
+    named = request.model_copy(update={"finding": claim.rule, "remedy": claim.remedy}) if claim else request
 
     controls, masker = CONTROLS[engine.name], _masker(commands)
     own_cache = request.cache == "own" or (
@@ -65,18 +66,12 @@ def design_experiment(bench: Bench, request: Candidate, report: Report | None) -
     pinned = [arm for arm in ARMS if commands[arm].settings(engine).keys() & controls.pinning]
     design = Design.model_validate(
         {
-            "name": masker.text(
-                str(
-                    request.model_copy(update={"finding": claim.rule, "remedy": claim.remedy})
-                    if claim
-                    else request
-                )
-            ),
+            "name": masker.text(str(named)),
             "engine": engine.name,
             "baseline": masker.document(pilot.baseline.model_dump()),
             "commands": {arm: command.masked(masker) for arm, command in commands.items()},
             "changes": masker.document(changes),
-            "is_same_program": _program(control, engine) == _program(commands["candidate"], engine),
+            "is_same_program": is_same_program,
             "log": request.log,
             "own_cache": own_cache,
             "pinned_by_user": pinned if own_cache or len(pinned) == len(ARMS) else [],
@@ -105,13 +100,10 @@ def _candidate(bench: Bench, edit: Candidate) -> Command:
         raise HorusError(
             f'`{flags[0]}` is neither a flag nor NAME=VALUE. Write a change as in "--max-num-seqs 64".'
         )
-    removed = [name_of(word, engine) for word in edit.without]
+    removed = [setting_named(word, engine) for word in edit.without]
+    given = [*base.settings(engine), *os.environ]
     for word, name in zip(edit.without, removed, strict=True):
-        given = {each.partition(".")[0] for each in base.settings(engine)} | {
-            *base.settings(engine),
-            *os.environ,
-        }
-        if name not in given:
+        if not any(each == name or each.startswith(f"{name}.") for each in given):
             raise HorusError(f"`{word}` is not in the server's command, so it cannot be left out.")
     changed = base.changed(engine, edit.change, removed)
     if ours := changed.settings(engine).keys() & PER_START:
@@ -119,10 +111,18 @@ def _candidate(bench: Bench, edit: Candidate) -> Command:
     return changed
 
 
+def _changes(control: Command, candidate: Command, engine: Engine) -> dict[str, str | None]:
+    before, after = control.settings(engine), candidate.settings(engine)
+    inherited = {name: None for name, value in candidate.env.items() if value is None}
+    return inherited | {
+        name: after.get(name) for name in sorted({*before, *after}) if before.get(name) != after.get(name)
+    }
+
+
 def _program(command: Command, engine: Engine) -> list[str]:
     """All but its flags."""
-    flags = engine.requested(command.words)
-    return without(command.words, {*flags, *(name.partition(".")[0] for name in flags)}, engine.aliases)
+    groups = {name.partition(".")[0] for name in engine.requested(command.words)}
+    return without(command.words, groups, engine.aliases)
 
 
 def _masker(commands: dict[Arm, Command]) -> Masker:

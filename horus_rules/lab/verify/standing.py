@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from horus_rules.diagnose.experiment import next_experiment
 from horus_rules.diagnose.report import Finding, Report, Trial
+from horus_rules.engines.controls import VOLATILE
 from horus_rules.errors import InputError
 from horus_rules.lab.verify.flags import differences, is_a_setting, plain, stated
 from horus_rules.lab.verify.notebook import Entry, Notebook
@@ -99,15 +100,25 @@ def _is_same_deployment(
     if run.kv_tokens and abs(run.kv_tokens / served.cache.tokens - 1) > _SAME_CACHE:
         return False
 
-    unsteady = {name for other in controls for name in differences(stated(first), stated(other))}
-    known = flags()
+    return _has_same_flags(flags(), design, controls)
+
+
+def _has_same_flags(known: FlagValues, design: Design, controls: list[Run]) -> bool:
+    served, own = controls[0].served, design.commands["control"].env
+    assert served
+    # Variables that it only inherited are not asked of a log, which cannot show them.
+    named = {
+        name for name in served.requested if (name.islower() or name in own) and not VOLATILE.search(name)
+    }
+    unsteady = {name for other in controls for name in differences(stated(controls[0]), stated(other))}
     for name, (requested, effective) in known.items():
-        if is_a_setting(name, design) and name not in unsteady:
+        was_asked_for = name in named or (requested and not VOLATILE.search(name))
+        if was_asked_for or (is_a_setting(name, design) and name not in unsteady):
             ours = {plain(each[name]) for each in (served.requested, served.effective) if name in each}
-            if plain(effective or requested) not in ours and (ours or (requested and name.isupper())):
+            theirs = {plain(value) for value in (requested, effective) if value is not None}
+            if ours.isdisjoint(theirs) and (ours or (requested and name.isupper())):
                 return False
-    named = {*filter(str.islower, served.requested), *design.commands["control"].env}
-    return bool(known) and all(name in known for name in named if is_a_setting(name, design))
+    return bool(known) and named <= known.keys()
 
 
 def _is_same_load(report: Report, controls: list[Run]) -> bool | None:
