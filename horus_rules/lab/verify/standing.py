@@ -25,7 +25,7 @@ def with_verdicts(report: Report, notebook: Path, flags: Callable[[], FlagValues
         return _with_verdicts(report, Notebook(notebook), flags)
     except InputError as error:
         return report.model_copy(
-            update={"warnings": [*report.warnings, f"Every finding stays a DRAFT. {error}"]}
+            update={"warnings": [f"Every finding stays a DRAFT. {error}", *report.warnings]}
         )
 
 
