@@ -37,6 +37,14 @@ def explore(
     gpu: options.Gpu = None,
     hardware: options.Hardware = None,
     notebook: options.Notebook = None,
+    pilot: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            readable=False,
+            help="The pilot file for experiments. By default, one nearby whose evidence is the input.",
+        ),
+    ] = None,
 ) -> None:
     """Walk from a finding to its evidence, its flag's source line and an experiment, in the terminal."""
     with reporting_errors():
@@ -45,6 +53,10 @@ def explore(
                 "`explore` needs a terminal. Over SSH use `ssh -t`, in a container `-it`, "
                 "and in a script `horus-rules check`."
             )
+        if pilot and not inputs:
+            from horus_rules.experiments import read_pilot
+
+            inputs = [*read_pilot(pilot).evidence]
         chosen = api.Options(
             window=window,
             rules=rules or (),
@@ -57,9 +69,11 @@ def explore(
             notebook=options.notebook_from(notebook, inputs or ()),
         )
     from horus_rules.tui.app import Explorer
+    from horus_rules.tui.experiments.follower import follow
     from horus_rules.tui.session import Session
 
     app = Explorer(Session(inputs or (), chosen))
+    app.call_later(follow, app, pilot, keeps_notebook=notebook is not None)
     app.run()
     is_idle = app.session.close(_PATIENCE_SECONDS)
     if app.bugs or app.return_code:

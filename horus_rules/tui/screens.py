@@ -13,7 +13,7 @@ SCREENS = {
     "walk": "WalkScreen",
     "timeline": "TimelineScreen",
     "query": "QueryScreen",
-    # experiments
+    "experiments": "ExperimentsScreen",
 }
 
 
