@@ -39,7 +39,7 @@ class Dialect(ABC):
     def scored(self, reply: Body, tokens: Sequence[int], last: int) -> list[Position]: ...
 
     @abstractmethod
-    def generating(self, tokens: Sequence[int], count: int, seed: int) -> Body:
+    def generating(self, tokens: Sequence[int], count: int) -> Body:
         """Asks for tokens drawn from the model's whole distribution, each with its log-probabilities."""
 
     @abstractmethod
@@ -60,8 +60,9 @@ class _Vllm(Dialect):
             positions.append(Position(token, top[token], top))
         return positions
 
-    def generating(self, tokens: Sequence[int], count: int, seed: int) -> Body:
-        asked = {"prompt": tokens, "max_tokens": count, "seed": seed, "logprobs": TOP}
+    def generating(self, tokens: Sequence[int], count: int) -> Body:
+        # No seed: it changes the sampler's path, and on a CPU it crashes vLLM when the prefill is chunked.
+        asked = {"prompt": tokens, "max_tokens": count, "logprobs": TOP}
         return asked | _PLAIN_SAMPLING | {"return_tokens_as_token_ids": True}
 
     def generated(self, reply: Body) -> list[Position]:
@@ -84,7 +85,7 @@ class _Sglang(Dialect):
     def scored(self, reply: Body, tokens: Sequence[int], last: int) -> list[Position]:
         return self._positions(reply, "input", slice(-last, None))
 
-    def generating(self, tokens: Sequence[int], count: int, seed: int) -> Body:
+    def generating(self, tokens: Sequence[int], count: int) -> Body:
         return self._body(tokens, _PLAIN_SAMPLING | {"max_new_tokens": count})
 
     def generated(self, reply: Body) -> list[Position]:

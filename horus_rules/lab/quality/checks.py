@@ -78,6 +78,8 @@ class Scoring:
         if phase == "prefill":
             summary += f"; perplexity {_shown(_perplexity(found.shift), '+z.2%')}"
         summary += f"; top-1 {found.agreement:.1%}"
+        if bias and _is_biased(*bias):
+            summary += f"; sampling is off by {abs(bias[0]):.2g} nats"
         figures: dict[str, Any] = vars(found) | {
             "drift": drift,
             "limit": limit,
@@ -105,7 +107,7 @@ class Scoring:
         if phase == "prefill" and found.shift.is_below(fall):
             rise = expm1(-found.shift.value)
             return "fail", f"perplexity rose by {rise:.1%}, where {quality.perplexity_margin:.1%} is allowed"
-        if bias and abs(bias[0]) > max(_BIAS_ERRORS * bias[1], _BIAS_NATS):
+        if bias and _is_biased(*bias):
             return (
                 "fail",
                 "the candidate does not draw tokens by their probabilities, as in lossy speculation",
@@ -171,6 +173,10 @@ def _bias(control: Sequence[Scores], candidate: Sequence[Scores]) -> tuple[float
     if abs(before) < _BIAS_ERRORS * error:  # as it should be, so it is known to be 0
         return after, other_error
     return max(abs(after) - abs(before), 0), hypot(error, other_error)
+
+
+def _is_biased(bias: float, error: float) -> bool:
+    return abs(bias) > max(_BIAS_ERRORS * error, _BIAS_NATS)
 
 
 def _perplexity(shift: Estimate) -> Estimate:

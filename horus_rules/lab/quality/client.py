@@ -55,8 +55,8 @@ class Client:
             raise HorusError("The server scored other tokens than it was sent. Does it truncate prompts?")
         return rows
 
-    async def generate(self, tokens: Sequence[int], count: int, seed: int) -> list[Position]:
-        body = self.dialect.generating(tokens, count, seed)
+    async def generate(self, tokens: Sequence[int], count: int) -> list[Position]:
+        body = self.dialect.generating(tokens, count)
         return await self._positions(body, self.dialect.generated, [0] * count)
 
     async def complete(self, prompt: str | list[int], tokens: int) -> str:

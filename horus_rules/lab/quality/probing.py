@@ -127,8 +127,7 @@ class _Session:
     async def _score_and_continue(self, prompt: _Prompt) -> tuple[Scores, Scores]:
         """In this order the second request finds its prompt in the prefix cache, and so tests that too."""
         scored = await self._client.score(prompt.tokens, prompt.scored)
-        seed = int(digest(prompt.tokens)[:7], 16)
-        generated = await self._client.generate(prompt.tokens, self._quality.output_tokens, seed)
+        generated = await self._client.generate(prompt.tokens, self._quality.output_tokens)
         return (
             Scores.of(prompt.tokens, [], prompt.is_long, scored),
             Scores.of(prompt.tokens, [row.token for row in generated], prompt.is_long, generated),

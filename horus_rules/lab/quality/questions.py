@@ -12,7 +12,7 @@ from horus_rules.lab.quality.texts import NAMES, THINGS
 LETTERS = string.ascii_uppercase
 _NUMBER = re.compile(r"(?:(?<![\w)])-\$?)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+")
 _STATED = re.compile(r"(?:####|\\boxed\{|(?i:answer)(?: is|\W*:))")
-_LETTER = re.compile(r"(?<![\w'])(?![AI] [a-z])[A-Z](?![\w'])")  # not the words "A" and "I"
+_LETTER = re.compile(r"(?<![\w'])(?![AI] (?!is )[a-z])[A-Z](?![\w'])")  # not the words "A" and "I"
 
 
 @dataclass(frozen=True)
