@@ -24,6 +24,7 @@ from horus_rules.tui.widgets.tabs import TabBar
 
 _DOORWAY = "_default"  # Textual's first mode, which holds the chooser or the loading screen
 _WATCH_SECONDS = 1
+_STYLE_SHEETS = sorted(Path(__file__).parent.rglob("*.tcss"), key=lambda path: (len(path.parts), path))
 
 
 class Progressed(Message):
@@ -34,10 +35,10 @@ class Progressed(Message):
 
 class Explorer(ForgivingApp):
     TITLE = "horus-rules"
-    CSS_PATH: ClassVar = sorted(Path(__file__).parent.rglob("*.tcss"), key=lambda path: len(path.parts))
+    CSS_PATH: ClassVar = [*_STYLE_SHEETS]
     COMMANDS: ClassVar = {Everything}
-    HORIZONTAL_BREAKPOINTS: ClassVar = [(0, "-narrow"), (120, "-wide")]
-    VERTICAL_BREAKPOINTS: ClassVar = [(0, "-short"), (34, "-tall")]
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (34, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         *(
             Binding(f"{number},f{number}", f"go({name!r})", show=False, tooltip=name.capitalize())

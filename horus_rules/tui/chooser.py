@@ -79,7 +79,7 @@ class ChooserScreen(Screen[None]):
                 self._complain(str(error))
             self._list(int(len(self._found) > 1 and self._found[1].kind != "folder"))
 
-        self.run_worker(look, exclusive=True)
+        self.run_worker(look(), exclusive=True)
 
     def _list(self, cursor: int) -> None:
         def name(each: "Nearby") -> str:

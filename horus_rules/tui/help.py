@@ -43,9 +43,9 @@ def help_for(screen: Screen[Any]) -> Note:
             title = "Everywhere" if node is screen.app else "Moving" if binding.group is MOVING else "Here"
             what, key = binding.tooltip or binding.description, screen.app.get_key_display(binding)
             sections[title].setdefault(what, []).append(key)
-    parts = [[prose(paragraph)] for paragraph in paragraphs if paragraph]
-    keys = [[heading(title), *_keys(own)] for title, own in sections.items() if own]
-    return Note("Help", *[part for section in (*parts, *keys) for part in (BLANK, *section)][1:])
+    parts: list[list[Part]] = [[prose(paragraph)] for paragraph in paragraphs if paragraph]
+    parts += [[heading(title), *_keys(own)] for title, own in sections.items() if own]
+    return Note("Help", *[part for section in parts for part in (BLANK, *section)][1:])
 
 
 def _keys(keys: dict[str, list[str]]) -> Iterator[Part]:

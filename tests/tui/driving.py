@@ -4,6 +4,8 @@ import asyncio
 import functools
 from contextlib import asynccontextmanager
 
+from textual import events
+
 from horus_rules.tui.app import Explorer
 
 SMALL, LARGE = (80, 24), (160, 48)
@@ -41,6 +43,31 @@ class User:
 
     async def click(self, *arguments, **named):
         await self.pilot.click(*arguments, **named)
+        await self.settle()
+
+    async def click_on(self, text, line=None, times=1):
+        lines = self.screen.splitlines()
+        y = line or next(y for y, each in enumerate(lines) if text in each)
+        for _ in range(times):
+            await self.click(offset=(lines[y].index(text), y))
+
+    async def paste(self, text):
+        """Quicker than typing it."""
+        self.app.post_message(events.Paste(text))
+        await self.pilot.pause()
+        await self.settle()
+
+    async def walk(self, edge):
+        """Moves down to an edge of the Walk screen, and follows it."""
+        for _ in range(30):
+            if f"▸ {edge} " in self.screen:
+                return await self.press("enter")
+            await self.press("j")
+        raise AssertionError(f"no edge {edge} in\n{self.screen}")
+
+    async def edit(self, file, text):
+        file.write_text(text)
+        await self.app.look_at_rules()
         await self.settle()
 
     async def resize(self, size):

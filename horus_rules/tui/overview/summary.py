@@ -40,7 +40,7 @@ def summary(report: Report) -> Iterator[Part]:
     rows = [row for block in blocks if isinstance(block, Labelled) for row in block.rows]
     speeds = headline_rows(report.headline, verbose=False) if report.headline else ()
     leading = {label for label, _ in speeds} - {_UNMEASURED}
-    sections = [
+    sections: list[Sequence[Part]] = [
         [prose("There is nothing here that a rule could judge.", "bold $text-warning")] * report.is_empty,
         _warnings(report) if report.is_empty else [],
         labelled((label, _figures_in_bold(text)) for label, text in rows if label in leading),
