@@ -9,12 +9,12 @@ from textual.app import ComposeResult
 from textual.containers import Container
 from textual.message import Message
 from textual.screen import Screen
-from textual.widgets import Footer
 
 from horus_rules.diagnose.browse.rows import Events, Row, Rows
 from horus_rules.diagnose.report import Finding, Remedy, Report
 from horus_rules.errors import HorusError
 from horus_rules.tui.session import Session
+from horus_rules.tui.widgets.keys import KeyBar
 from horus_rules.tui.widgets.tabs import TabBar
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ class RunScreen(Screen[None]):
         yield TabBar()
         with Container(id="body"):
             yield from self.body()
-        yield Footer(compact=True, show_command_palette=False)
+        yield KeyBar()
 
     def catch_up(self, *requests: object) -> None:
         """Brings the screen up to date with the session, once it is mounted."""

@@ -9,11 +9,12 @@ from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from horus_rules.errors import HorusError
 from horus_rules.tui.text import plain, prose
 from horus_rules.tui.widgets.document import Document
+from horus_rules.tui.widgets.keys import KeyBar
 from horus_rules.tui.widgets.table import Column, PagedTable, Sheet
 from horus_rules.units import format_bytes
 
@@ -60,7 +61,7 @@ class ChooserScreen(Screen[None]):
         yield Static(
             plain(" horus-rules ", "bold reverse $text-primary") + " Choose a run to explore", id="title"
         )
-        yield from (self._error, self._table, Footer(compact=True, show_command_palette=False))
+        yield from (self._error, self._table, KeyBar())
 
     def on_mount(self) -> None:
         self._complain(self._trouble)

@@ -6,9 +6,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.screen import Screen
-from textual.widgets import Footer, ProgressBar, Static
+from textual.widgets import ProgressBar, Static
 
 from horus_rules.tui.text import plain
+from horus_rules.tui.widgets.keys import KeyBar
 
 
 class LoadingScreen(Screen[None]):
@@ -25,7 +26,7 @@ class LoadingScreen(Screen[None]):
         with Vertical(classes="pane") as box:
             box.border_title = "horus-rules"
             yield from (self._subject, self._bar, self._stage)
-        yield Footer(compact=True, show_command_palette=False)
+        yield KeyBar()
 
     def advance(self, stage: str, done: float) -> None:
         self._bar.update(progress=done)

@@ -2,11 +2,13 @@
 
 import asyncio
 import functools
+import gc
 from contextlib import asynccontextmanager
 
 from textual import events
 
 from horus_rules.tui.app import Explorer
+from horus_rules.tui.loading import LoadingScreen
 
 SMALL, LARGE = (80, 24), (160, 48)
 
@@ -16,7 +18,12 @@ def in_a_loop(test):
 
     @functools.wraps(test)
     def running(*arguments, **named):
-        asyncio.run(test(*arguments, **named))
+        usual = gc.get_threshold()
+        gc.set_threshold(100_000)  # as the command line does
+        try:
+            asyncio.run(test(*arguments, **named))
+        finally:
+            gc.set_threshold(*usual)
 
     return running
 
@@ -28,9 +35,12 @@ class User:
     async def settle(self):
         """Waits until no work is left, that which other work started included."""
         await self.pilot.pause()
-        while busy := [each for each in self.app.workers if not each.is_finished and each.group != "forever"]:
+        while (busy := self._busy()) or isinstance(self.app.screen, LoadingScreen):
             await asyncio.gather(*(each.wait() for each in busy), return_exceptions=True)
             await self.pilot.pause()
+
+    def _busy(self):
+        return [each for each in self.app.workers if not each.is_finished and each.group != "forever"]
 
     async def press(self, *keys):
         for key in keys:

@@ -62,7 +62,7 @@ async def test_a_collection_sorts_and_the_mouse_walks(demo):
     async with exploring(demo, LARGE) as user:
         await user.click_on("Walk")
         await user.click_on("kernels", times=2)
-        await user.click_on("duration")
+        await user.click_on("duration", line=3)
         longest = demo.run.query("max(k for k in kernels by k.duration)").answer().value
         assert f"▸ {longest['name']}" in user.screen and "by duration ↓" in user.screen
         await user.press("s", "enter")

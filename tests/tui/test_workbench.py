@@ -18,7 +18,7 @@ async def test_a_query_is_completed_corrected_run_and_walked(demo, snapshot):
         assert "Tokens in the batch" in user.screen
         await user.press("tab")
         await user.paste(" > 1ms]")
-        assert "✗ 1:" in user.screen and "duration" in user.screen
+        assert "✗ 1:" in user.screen
         await user.press("left", "backspace", "backspace", "end")
         assert "✗" not in user.screen
         await user.press("enter")

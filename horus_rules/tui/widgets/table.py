@@ -1,12 +1,13 @@
 """A table that asks only for the rows in view, so that a million cost as little as ten."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from rich.segment import Segment
 from textual import events
 from textual.binding import Binding, BindingType
+from textual.cache import LRUCache
 from textual.content import Content
 from textual.geometry import Size
 from textual.message import Message
@@ -16,30 +17,12 @@ from textual.visual import Visual
 
 from horus_rules.tui.text import plain
 from horus_rules.tui.widgets.pane import moving, vi_keys
+from horus_rules.tui.widgets.sheet import GAP, MARGIN, Cells, Column, Sheet, breadth, shared_out
 
-Cells = Sequence[Content]
+__all__ = ["Cells", "Column", "PagedTable", "Sheet"]
 
-_PAGE, _GAP, _MARGIN, _SIDEWAYS, _LEGIBLE = 64, 2, 2, 16, 14
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str = ""
-    right: bool = False
-    least: int | None = None  # the width that it may be cut to, where the table would not fit
-    spare: bool = False  # it has what room the others leave, if that is enough to read
-
-
-@dataclass(frozen=True)
-class Sheet:
-    columns: Sequence[Column] = ()
-    count: int = 0
-    fetch: Callable[[int, int], Sequence[Cells]] = lambda start, stop: ()
-    empty: str = ""  # said when there are no rows
-
-    @classmethod
-    def of(cls, columns: Sequence[Column], rows: Sequence[Cells], empty: str = "") -> "Sheet":
-        return cls(columns, len(rows), lambda start, stop: rows[start:stop], empty)
+_PAGE, _SIDEWAYS = 64, 16
+_HEADER = -1  # as a row
 
 
 class PagedTable(ScrollView, can_focus=True):
@@ -84,9 +67,11 @@ class PagedTable(ScrollView, can_focus=True):
         self._wanted: list[int] = []  # each column's widest cell so far
         self._widths: list[int] = []
         self._centred = False
+        self._drawn: LRUCache[object, Strip] = LRUCache(4 * _PAGE)
 
     def show(self, sheet: Sheet, cursor: int = 0) -> None:
         self.sheet, self._pages, self._centred = sheet, {}, True
+        self._drawn.clear()
         self._wanted = [len(column.name) for column in sheet.columns]
         self.scroll_to(x=0, animate=False, immediate=True)
         self.move_to(cursor)
@@ -127,12 +112,12 @@ class PagedTable(ScrollView, can_focus=True):
     def on_click(self, event: events.Click) -> None:
         if (at := event.get_content_offset(self)) is None:
             return
-        row, x = at.y - self._header + self.scroll_offset.y, at.x + self.scroll_offset.x - _MARGIN
+        row, x = at.y - self._header + self.scroll_offset.y, at.x + self.scroll_offset.x - MARGIN
         if at.y < self._header:
             for column, width in zip(self.sheet.columns, self._widths, strict=True):
-                if 0 <= x < width + _GAP:
+                if 0 <= x < width + GAP:
                     self.post_message(self.HeaderClicked(column.name))
-                x -= width + _GAP
+                x -= width + GAP
         elif row == self.cursor:
             self.action_choose()
         elif row < self.sheet.count:
@@ -173,15 +158,37 @@ class PagedTable(ScrollView, can_focus=True):
         top = self.scroll_offset.y
         for row in (top, top + self._rows_in_view, self.cursor) if self.sheet.count else ():
             self._cells(min(row, self.sheet.count - 1))
-        self._widths = _shared_out(self.sheet.columns, self._wanted, self.scrollable_content_region.width)
-        size = Size(_breadth(self._widths), max(self.sheet.count + self._header, 1))
+        self._widths = shared_out(self.sheet.columns, self._wanted, self.scrollable_content_region.width)
+        size = Size(breadth(self._widths), max(self.sheet.count + self._header, 1))
         if size != self.virtual_size:
             self.virtual_size = size
             self._scroll_update(size)
 
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._drawn.clear()
+
     def render_line(self, y: int) -> Strip:
-        row, style = y - self._header + self.scroll_offset.y, self.visual_style
-        if y < self._header:
+        row = (
+            _HEADER
+            if y < self._header
+            else min(y - self._header + self.scroll_offset.y, self.sheet.count + 1)
+        )
+        key = (
+            row,
+            row == self.cursor,
+            self.scroll_offset.x,
+            self.size.width,
+            self.show_vertical_scrollbar,
+            *self._widths,
+        )
+        if key not in self._drawn:
+            self._drawn[key] = self._draw(row)
+        return self._drawn[key]
+
+    def _draw(self, row: int) -> Strip:
+        style = self.visual_style
+        if row == _HEADER:
             line = self._line(" ", [plain(column.name) for column in self.sheet.columns])
             style += self.get_visual_style("table--header", partial=True)
         elif row < self.sheet.count:
@@ -193,35 +200,18 @@ class PagedTable(ScrollView, can_focus=True):
         left, width = self.scroll_offset.x, self.scrollable_content_region.width
         strips = Visual.to_strips(self, line, max(line.cell_length, 1), 1, style)
         strip = strips[0].crop_extend(left, left + width, style.rich_style)
-        if y < self._header and left < self.max_scroll_x:  # there are more columns
+        if row == _HEADER and left < self.max_scroll_x:  # there are more columns
             return Strip.join([strip.crop(0, width - 2), Strip([Segment(" →", style.rich_style)])])
         return strip
 
     def _line(self, mark: str, cells: Cells) -> Content:
-        fitted, x = [], _MARGIN - self.scroll_offset.x
+        fitted, x = [], MARGIN - self.scroll_offset.x
         for cell, column, width in zip(cells, self.sheet.columns, self._widths, strict=True):
             # Part of a number would read as another number.
             is_split = column.right and (
                 x + width - cell.cell_length < 0 or x + width > self.scrollable_content_region.width
             )
             cut = cell.truncate(width, ellipsis=True) if width and not is_split else Content("")
-            x += width + _GAP
+            x += width + GAP
             fitted.append((cut.pad_left if column.right else cut.pad_right)(width - cut.cell_length))
-        return plain(mark.ljust(_MARGIN), "$text-primary") + Content(" " * _GAP).join(fitted)
-
-
-def _shared_out(columns: Sequence[Column], wanted: list[int], room: int) -> list[int]:
-    """The widest columns give way first."""
-    needed = [0 if column.spare else width for column, width in zip(columns, wanted, strict=True)]
-    least = [min(width, column.least or width) for column, width in zip(columns, needed, strict=True)]
-    for cap in range(room, -1, -1):
-        widths = [max(low, min(width, cap)) for low, width in zip(least, needed, strict=True)]
-        if _breadth(widths) <= room:
-            break
-    left = room - _breadth(widths) - _GAP
-    spare = left if left >= _LEGIBLE else 0
-    return [spare if column.spare else width for column, width in zip(columns, widths, strict=True)]
-
-
-def _breadth(widths: list[int]) -> int:
-    return _MARGIN + sum(width + _GAP for width in widths if width) - _GAP
+        return plain(mark.ljust(MARGIN), "$text-primary") + Content(" " * GAP).join(fitted)
