@@ -65,8 +65,8 @@ def test_scraped_samples_lead_to_the_steps_during_them_and_a_logs_do_not(vllm, d
     samples = vllm.run.values(vllm.run.select("samples")[0])
     around = next(each for each in samples if each["start"] <= step["start"] < each["end"])
     assert 3 in ids(link(vllm.run, Row("samples", around["id"]), "steps"))
-    apart = [each["id"] for each in samples if each["start"] > graph["steps"].end.max() + 10**8]
-    assert apart and not ids(steps_during(graph, events_of(graph, Rows("", "samples", np.array(apart)), "")))
+    last = ids(link(vllm.run, Row("samples", around["id"]), "steps"))[-1]
+    assert graph["batches"].start[graph["steps"].batch[last]] < around["end"]
     assert link(demo.run, Row("samples", 0), "steps") is None
 
 

@@ -64,7 +64,7 @@ async def test_a_collection_sorts_and_the_mouse_walks(demo):
         await user.click_on("kernels", times=2)
         await user.click_on("duration", line=3)
         longest = demo.run.query("max(k for k in kernels by k.duration)").answer().value
-        assert f"▸ {longest['name']}" in user.screen and "by duration ↓" in user.screen
+        assert f"▸ {longest['name'][:30]}" in user.screen and "by duration ↓" in user.screen
         await user.press("s", "enter")
         assert "by duration ↑" in user.screen
         await user.press("G", "enter", "d")

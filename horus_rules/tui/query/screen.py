@@ -51,7 +51,7 @@ class QueryScreen(RunScreen):
         self._offers: list[Completion] = []
         self._answer: results.Shown | None = None
         self._history: list[str] = []
-        self._settled = ""  # a text that was run or put there, and so needs no completing
+        self._settled = ""  # a text that was run, completed or put there, and so needs no completing
         self._editor.border_title, self._menu.can_focus, self._menu.display = "Query", False, False
 
     def body(self) -> ComposeResult:
@@ -90,7 +90,9 @@ class QueryScreen(RunScreen):
         self._settled = text
         self._editor.put(text)
 
-    @on(Editor.Changed)
+    def on_text_area_changed(self) -> None:
+        self._look_at_the_text()
+
     def _look_at_the_text(self, asked: bool = False) -> None:
         text, position, program = self._editor.text, self._editor.position, self.run.analysis.program
         last = text[position - 1 : position]
@@ -106,7 +108,7 @@ class QueryScreen(RunScreen):
 
         def show(found: tuple[list[Completion], HorusError | None]) -> None:
             offers, error = found
-            if (text == self._editor.text and text != self._settled) or asked:
+            if text == self._editor.text and (asked or [text] != self._history[-1:]):
                 is_whole = len(offers) == 1 and text[:position].endswith(offers[0].label)
                 self._offer([] if is_whole else offers)
                 self._complain(None if self._offers else error)
@@ -117,7 +119,11 @@ class QueryScreen(RunScreen):
     def _offer(self, offers: list[Completion]) -> None:
         self._offers, self._menu.display = offers, bool(offers) and self.focused is self._editor
         rows = [
-            [plain(o.label, "bold"), plain(o.detail, "$text-primary"), plain(o.doc, "$foreground-muted")]
+            [
+                plain(o.label, "bold"),
+                plain(o.detail, "$text-primary").truncate(32, ellipsis=True),
+                plain(o.doc, "$foreground-muted"),
+            ]
             for o in offers
         ]
         self._menu.show(Sheet.of([Column(), Column(least=16), Column(spare=True)], rows))
@@ -136,6 +142,7 @@ class QueryScreen(RunScreen):
     def action_complete(self) -> None:
         if self._offers:
             self._editor.complete(self._offers[self._menu.cursor].label)
+            self._settled = self._editor.text
         else:
             self._look_at_the_text(asked=True)
 
