@@ -143,7 +143,8 @@ def work_through_queue(notebook: Notebook, listener: Listener | None = None) -> 
                     raise HorusError(
                         "Its pilot file has changed, or a later experiment repeats it. Queue a new one."
                     )
-                _session(pilot, notebook, [experiment], listener).run()
+                if notebook.state(entry.id) == "queued":  # designing takes long enough for a cancel
+                    _session(pilot, notebook, [experiment], listener).run()
             except HorusError as error:
                 notebook.update(entry.id, state="started", stopped=str(error))
 
