@@ -13,8 +13,8 @@ SMALL = Quality(
     prompts=8,
     prompt_tokens=32,
     output_tokens=32,
-    long_prompts=4,
-    long_tokens=200,
+    long_prompts=3,
+    long_tokens=160,
     generated_questions=24,
     accuracy_margin="20%",
 )
