@@ -70,12 +70,11 @@ class Folder:
         if isinstance(get.base, Const):
             row = get.base.value
             found = table[get.column][row].as_py() if row in range(len(table)) else None
-        elif (shared := self._contents.shared_value(get.table, get.column)) and (
-            shared[0] is None or get.base in self._rows
-        ):
-            (found,) = shared
         else:
-            return get
+            shared = self._contents.shared_value(get.table, get.column)
+            if not shared or (shared[0] is not None and get.base not in self._rows):  # it may be missing
+                return get
+            (found,) = shared
         if found is not None and isinstance(get.type, Text):
             found = (get.type.choices or self._contents.graph.texts)[found]
         return as_constant(found, get.type) or get
@@ -95,11 +94,8 @@ class Folder:
         op = Op(op.name, tuple(operands), op.type)
         if all(isinstance(operand, Const) for operand in operands):
             return worked_out(op) or as_constant(self._ask(op), op.type) or op
-        match op.name, operands:
-            case ("==" | "!=", [Const(str(word)), Get(type=Text()) as stored]) | (
-                _,
-                [Get(type=Text()) as stored, Const(str(word))],
-            ) if op.name in TEXT_TESTS:
+        match operands[::-1] if op.name in ("==", "!=") and isinstance(operands[0], Const) else operands:
+            case [Get(type=Text()) as stored, Const(str(word))] if op.name in TEXT_TESTS:
                 return self._test_of_codes(op.name, stored, word) or op
         return op
 
