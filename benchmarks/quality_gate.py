@@ -59,7 +59,7 @@ def cases(engine: Engine, scratch: Path) -> Iterator[Case]:
     yield Case("decode-fault", expected, environment={"PYTHONPATH": str(scratch / "plugin")})
 
     # A folder with the model's name is found before the model itself.
-    command = [ENGINES / "vllm/venv/bin/python", "-P", worse_model.__file__, MODEL, scratch / MODEL]
+    command = [f"{ENGINES}/vllm/venv/bin/python", "-P", worse_model.__file__, MODEL, f"{scratch}/{MODEL}"]
     made = subprocess.run(
         command, stdout=subprocess.PIPE, check=True, env=os.environ | {"OMP_NUM_THREADS": "1"}
     )

@@ -112,7 +112,10 @@ def test_the_users_text_and_questions_are_used_and_not_kept(tmp_path):
 @pytest.mark.parametrize(
     ("name", "outcome", "prefill", "decode"),
     [
+        ("vllm-batch-size", "pass", "pass", "pass"),
         ("vllm-worse-model", "fail", "fail", "fail"),
+        ("vllm-decode-fault", "fail", "pass", "fail"),
+        ("sglang-batch-size", "pass", "pass", "pass"),
     ],
 )
 def test_real_probes(name, outcome, prefill, decode):

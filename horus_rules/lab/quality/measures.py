@@ -60,8 +60,8 @@ def divergences(control: Scores, other: Scores) -> Floats:
     same = control.labels[:, 1:, None] == other.labels[:, None, 1:]
     q = np.where(same.any(axis=2), (same * listed[:, None, :]).sum(axis=2), np.minimum(p, listed[:, -1:]))
     p, q = (np.column_stack([each, np.maximum(1 - each.sum(axis=1), 0) + _REST]) for each in (p, q))
-    terms: Floats = p * np.log(p / q) - p + q
-    return np.maximum(terms, 0).sum(axis=1)
+    kl: Floats = np.maximum(p * np.log(p / q) - p + q, 0).sum(axis=1)
+    return kl
 
 
 def sampling_bias(rows: Sequence[Scores]) -> tuple[float, float]:
