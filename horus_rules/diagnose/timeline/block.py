@@ -102,7 +102,7 @@ class Block:
                 FAMILIES[kernels.family[row]] if role == MISSING else words(Role)[role],
                 graph,
                 partial(pieces_of, graph, "kernels", np.array([row])),
-                f"{share} of the step, over {counted(len(alike), 'layer')}",
+                f"{share} of the step's ledger, over {counted(len(alike), 'layer')}",
                 figure=f"{format_duration(kernels.duration[row])}{share:>6}",
                 is_single=True,
             )

@@ -47,7 +47,7 @@ class Lanes:
                 *(self._stream(name, device, stream) for stream in streams.tolist()),
                 *filter(None, [self._host(int(devices.host[device]))]),
             ],
-            holds=self._having(("gaps",), device=device),
+            holds=partial(self._shows_on_rank, device),
             is_rank=True,
         )
         return self._traced(lane, int(devices.host[device]), (devices.first[device], devices.last[device]))
@@ -149,6 +149,12 @@ class Lanes:
         while (above != MISSING).any():
             depths, above = depths + follow(depths, above, 0), follow(above, above)
         return depths
+
+    def _shows_on_rank(self, device: int, name: str, row: int) -> bool:
+        """Work that other work mostly hides is at home on its stream."""
+        if name not in (*_ON_GPU, "gaps") or (table := self._graph[name]).device[row] != device:
+            return False
+        return name == "gaps" or bool(2 * table.exposed[row] > table.duration[row])
 
     def _having(self, tables: tuple[str, ...], **values: int) -> Callable[[str, int], bool]:
         return lambda table, row: (

@@ -33,9 +33,6 @@ class Marks(Lane):
         """The first that starts later, which may be one past the last."""
         return int(np.searchsorted(self.every.start, moment, side="right"))
 
-    def group_of(self, number: int) -> str:
-        return self._groups[self.every.group[number]].title
-
     def mark(self, number: int) -> Event:
         group, own = self._groups[self.every.group[number]], self.every[number : number + 1]
         if group.rows is not None:

@@ -179,7 +179,8 @@ class Canvas(Widget):
         if lane.gauge:
             (mean,), _ = lane.levels(np.array(view.under_cursor))
             figure = "" if np.isnan(mean) else format_value(round(float(mean), 3), lane.gauge.unit)
-            scale = f"  0 to {format_value(float(lane.gauge.top), lane.gauge.unit)}"
+            top = float(lane.gauge.top)
+            scale = f"  0 to {format_value(top, lane.gauge.unit)}" if top else "  always 0"
         room = self._gutter - 1 - len(figure)
         name = f"{clipped(inert(band.label), room - bool(figure)):<{room}}{figure}"
         cells = self._text("")

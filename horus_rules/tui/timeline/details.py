@@ -30,7 +30,7 @@ def heading(charts: Sequence[Chart], current: Chart, view: View | None, width: i
     note = plain(current.note if view else "")
     if view and view.marks:
         place = plain(f"{view.mark + 1:,} of {len(view.marks):,}  ", "bold $text-warning")
-        note = place + plain(view.marks.about) + plain(f"  {view.marks.group_of(view.mark)}", _MUTED)
+        note = place + plain(view.marks.about)
     every = Content("").join([*tabs, plain("  ")])
     # Where both do not fit, the other charts are one key away.
     if every.cell_length + note.cell_length > width and note:

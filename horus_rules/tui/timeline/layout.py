@@ -58,7 +58,7 @@ def _spread(tree: list[tuple[Lane, int]], load: list[tuple[Lane, int]], room: in
         spaced = set(gauges[:1]) if tree and spare else set()
     spare -= len(spaced)
     for height in range(2, room):
-        for group, tallest in ((ranks, _TALLEST_RANK), (gauges, _TALLEST_GAUGE if tree else room)):
+        for group, tallest in ((ranks, _TALLEST_RANK), (gauges, _TALLEST_GAUGE if len(tree) > 1 else room)):
             if height <= tallest and len(group) <= spare:
                 spare -= len(group)
                 heights |= {lane: heights[lane] + 1 for lane in group}

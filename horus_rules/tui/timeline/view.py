@@ -98,6 +98,10 @@ class View:
         self.lane, self._chosen = lane, None
         if column is not None:
             self.moment = self.start + min(max(column, 0), self.width - 1) * self.step + self.step // 2
+        elif lane.is_single and len(lane.track.pieces):
+            event = lane.event(0)
+            self._choose(event, (event.start, event.end))
+            self._reveal()
 
     def change_lane(self, by: int) -> None:
         lanes = self.lanes
