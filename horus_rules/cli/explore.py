@@ -70,9 +70,9 @@ def explore(
         )
     from horus_rules.tui.app import Explorer
     from horus_rules.tui.experiments.follower import follow
-    from horus_rules.tui.session import Session
+    from horus_rules.tui.pace import PacedSession
 
-    app = Explorer(Session(inputs or (), chosen))
+    app = Explorer(PacedSession(inputs or (), chosen))
     app.call_later(follow, app, pilot, keeps_notebook=notebook is not None)
     app.run()
     is_idle = app.session.close(_PATIENCE_SECONDS)
