@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 from textual.app import ComposeResult
 from textual.containers import Container
+from textual.events import ScreenResume
 from textual.message import Message
 from textual.screen import Screen
 
@@ -125,7 +126,8 @@ class RunScreen(Screen[None]):
         self._requests += requests
         self.call_later(self._catch_up)
 
-    def on_screen_resume(self) -> None:
+    def on_screen_resume(self, event: ScreenResume) -> None:
+        event.refresh_styles = False  # a new theme or size restyles it anyway
         self.catch_up()
 
     def _catch_up(self) -> None:

@@ -29,6 +29,7 @@ def block_charts(graph: Graph, baseline: Graph | None) -> list[Chart]:
         if block := Block.of(graph, step):
             old = Block.of(baseline, earlier[phase]) if baseline and phase in earlier else None
             charts.append(_chart(f"{phase.name.capitalize()} block", block, old))
+            charts[-1].note += "; none in the baseline" * bool(baseline and not old)
     if charts or not len(graph["devices"]):
         return charts
     return [Chart("Block", [], [], (0, 1), (0, 1), (0, 1), _NO_BLOCK)]

@@ -59,7 +59,7 @@ def _title(view: View, event: Event, palette: Palette) -> Content:
     kind = event.kind.replace(".", " ") if event.table in ("kernels", "spans", "calls", "pauses") else ""
     shown += plain(f"  {kind.split()[-1]}" if kind else "", _MUTED)
     if not view.is_chosen and (count := len(view.lane.track.between(*view.under_cursor))) > 1:
-        shown += plain(f"  the longest of {count:,} here", _MUTED)
+        shown += plain(f"  the largest of {count:,} here", _MUTED)
     return shown
 
 

@@ -48,13 +48,10 @@ CLASSES = {f"timeline--{name}" for name in (*_LETTERS, *_PARTS)}
 @cache
 def paint_of(kind: str) -> str:
     group, _, own = kind.partition(".")
-    named = (
-        _SAME.get(kind),
-        own if group in ("step", "batch", "span", "call") else None,
-        _SAME.get(group),
-        group,
-    )
-    return next((name for name in named if name in _LETTERS and (name != "other" or not own)), "evidence")
+    # The words of a gap's cause, and `other` and `idle` after a dot, have other meanings as entries.
+    is_apart = group != "idle" and own not in ("other", "idle")
+    named = (_SAME.get(kind), own * is_apart, _SAME.get(group), group)
+    return next((name for name in named if name in _LETTERS), "evidence")
 
 
 def letter_of(kind: str) -> str:

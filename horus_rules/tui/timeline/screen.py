@@ -82,7 +82,10 @@ class TimelineScreen(RunScreen):
 
     def show_run(self) -> None:
         self._timeline, self._chart, self._canvas.view, self._views, self._finding = None, None, None, {}, -1
-        self._say("Laying out the lanes…")
+        self.workers.cancel_group(self, "marks")
+        self._say("")
+        self._heading.update(" Laying out the lanes…", layout=False)
+        self._draw()
         self.work("timeline", self.run.timeline, self._made, evaluates=False)
 
     def receive(self, request: ShowEvents) -> None:
