@@ -5,6 +5,7 @@ import re
 import sys
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -132,11 +133,11 @@ class Race:
     def _load(self, ours: Terminal, peer: Terminal) -> None:
         """Opens and closes the help. The bar paints too, so a key's frame is known by what it holds."""
         ours.first_paint(self._trace.name)
-        for answers in cycle((_has_help, lambda text: "Quit" in text and not _has_help(text))):
+        for opening in cycle((True, False)):
             ours.listen(_BETWEEN_KEYS)
             if any(_is_loaded(frame.text) for frame in ours.frames):
                 break
-            timing = ours.press("?", lambda text, answers=answers: answers(text) or _is_loaded(text))
+            timing = ours.press("?", partial(_answers_help, opening))
             if not _is_loaded(ours.frames[-1].text):
                 self._count(_LOADING, "?", timing, peer)
         done = next(frame for frame in ours.frames if _is_loaded(frame.text))
@@ -183,8 +184,9 @@ class Race:
         return Terminal([sys.executable, "-m", "benchmarks.bare_app"], self._size)
 
 
-def _has_help(text: str) -> bool:
-    return "esc closes" in text
+def _answers_help(opening: bool, text: str) -> bool:
+    has_help = "esc closes" in text
+    return _is_loaded(text) or (has_help if opening else "Quit" in text and not has_help)
 
 
 def _is_loaded(text: str) -> bool:

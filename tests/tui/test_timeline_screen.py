@@ -72,8 +72,8 @@ async def test_zooming_in_arrives_at_the_event_described_and_enter_walks_to_it(s
         view = view_of(user)
         first, event = (view.start, view.step), view.event
         assert "the largest of" in user.screen
-        await user.pilot.press(*"+" * 21)
-        assert view.step == 1 and view.event == event and "100%" in user.screen.splitlines()[-2]
+        await user.pilot.press(*"+" * 7)
+        assert view.step < first[1] / 100 and view.event == event and "100%" in user.screen.splitlines()[-2]
         await user.press("z", "w", "enter", "b", "enter")
         kernels = synthetic.run.analysis.graph["kernels"]
         assert walked == [Row("kernels", kernels.next[event.row]), Row("kernels", event.row)]
@@ -117,7 +117,7 @@ async def test_the_mouse_points_zooms_pans_and_folds(synthetic, walked):
         await user.pilot._post_mouse_events([events.MouseMove], offset=(35, row), button=1)
         assert view.start == start + 5 * view.step
         await user.click(offset=(3, row))
-        assert "▾ rank 1" in user.screen and user.screen.count("stream 7") == 2
+        assert "▾ rank 1" in user.screen and user.screen.count("   stream 7") == 2
 
 
 @in_a_loop

@@ -27,7 +27,7 @@ class Timeline:
         self.graph = graph
         self.run = _run(graph)
         self.log = _log(graph)
-        comparison = baseline and compared(_run(baseline), self.run, baseline, graph)
+        comparison = compared(_run(baseline), self.run, baseline, graph) if baseline else None
         self.charts = [*filter(None, (self.run, self.log, comparison)), *block_charts(graph, baseline)]
 
     def marks(self, title: str, groups: Sequence[Events]) -> tuple[Chart, Marks] | None:

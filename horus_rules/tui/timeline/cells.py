@@ -26,7 +26,8 @@ _LAST = ("replay", "comm", "copy")
 def eighths(shares: Array, height: int) -> Array:
     """Each row's fill, from the top. It is rounded to the nearest, but a little never looks like none."""
     level = np.maximum(np.rint(shares * 8 * height), shares > 0).astype(int)
-    return np.clip(level - 8 * np.arange(height)[::-1, None], 0, 8)
+    fills: Array = np.clip(level - 8 * np.arange(height)[::-1, None], 0, 8)
+    return fills
 
 
 def event_cells(lane: Lane, edges: Array, height: int, palette: Palette) -> Rows:
