@@ -14,31 +14,31 @@ from horus_rules.render.experiments.verdict import unit, verdict_blocks
 from horus_rules.render.layout import Heading, Labelled, Paragraph
 from horus_rules.tui.experiments.blocks import drawn
 from horus_rules.tui.experiments.follower import Reading
-from horus_rules.tui.experiments.listing import MUTED, word
+from horus_rules.tui.experiments.listing import MUTED, style_of, word
 from horus_rules.tui.experiments.plot import Plot
 from horus_rules.tui.status import badge
 from horus_rules.tui.text import plain, prose
 from horus_rules.tui.widgets.document import BLANK, Drawing, Part, labelled
 
-_KEPT = "Its finished runs are kept, and `r` goes on from them."
+_KEPT = "its finished runs are kept, and `r` goes on from them."
+_NO_WORKER_YET = "waiting for a process to take it up. If none does, `r` starts another."
+_BAR = 32
 
 
 def account(entry: Entry, runs: Sequence[Run], reading: Reading, report: Report) -> Iterator[Part]:
     design, verdict = entry.design, entry.verdict
+    is_running = reading.standing(entry) == "running"
     blocks = [each for each in verdict_blocks(entry) if each != Paragraph("")]
     facts = next(at for at, block in enumerate(blocks) if isinstance(block, Labelled))
     if entry.state == "finished":
         yield from drawn(each for each in blocks[:facts] if not isinstance(each, Heading))
-    elif reading.live and reading.is_running(entry):
-        yield from (
-            plain("Running: ", "bold $text-primary") + plain(progress(reading.live)),
-            _bar(reading.live),
-        )
+    elif reading.live and is_running:
+        yield _progress(reading.live)
     else:
-        yield _waiting(entry, reading.live)
+        yield _waiting(entry, reading)
     if pairs := [*verdict.pairs, *_half_done(entry, runs)]:
         ceiling = verdict.ceiling if verdict.arms else design.claim and design.claim.ceiling
-        yield from [BLANK] * (not reading.is_running(entry))
+        yield from [BLANK] * (not is_running)
         yield Plot(pairs, verdict, design.margin, ceiling or None)
     yield BLANK
     yield from labelled([*_so_far(entry), *_on_the_finding(entry, report)])
@@ -50,22 +50,28 @@ def plotted(entry: Entry) -> str:
     return f"{entry.design.metric} output tokens/s {unit(entry.verdict)}" * bool(entry.verdict.arms)
 
 
-def _waiting(entry: Entry, live: Live | None) -> Content:
-    if entry.state == "queued":
-        wait = f"behind experiment {live.experiment}." if live else "a process is being started for it."
-        return plain("Queued: ", "bold $text-primary") + plain(wait)
-    if entry.state == "cancelled":
-        doing = "Its server is being stopped. " * bool(live and live.experiment == entry.id)
-        return plain("Cancelled. ", "bold") + prose(doing + _KEPT)
-    if entry.stopped:
-        return plain("Stopped: ", "bold $text-error") + prose(f"{entry.stopped}\n{_KEPT}")
-    return plain("Unfinished: ", "bold $text-warning") + prose(f"no process is at work on it. {_KEPT}")
+def _waiting(entry: Entry, reading: Reading) -> Content:
+    live, standing = reading.live, reading.standing(entry)
+    is_stopping = bool(live and live.experiment == entry.id)
+    said = {
+        "queued": f"behind experiment {live.experiment}." if live else _NO_WORKER_YET,
+        "started": "waiting for word from its process.",
+        "cancelled": "its server is being stopped." if is_stopping else _KEPT,
+        "stopped": f"{entry.stopped}\n{_KEPT.capitalize()}",
+        "unfinished": f"no process is running it; {_KEPT}",
+    }
+    return plain(f"{standing.capitalize()}: ", f"bold {style_of(standing)}") + prose(said[standing])
 
 
-def _bar(live: Live) -> Drawing:
+def _progress(live: Live) -> Drawing:
+    """Always two lines, so that the plot stays where it is."""
+    stage, _, left = progress(live).rpartition(". ")
+
     def draw(width: int) -> Iterator[Content]:
-        done = round(width * live.runs_made / max(live.runs_made + live.runs_left, 1))
-        yield plain("━" * done, "$primary") + plain("┄" * (width - done), "$foreground 25%")
+        yield (plain("Running: ", "bold $text-primary") + plain(stage)).truncate(width, ellipsis=True)
+        length = max(min(width - len(left) - 2, _BAR), 0)
+        done = round(length * live.runs_made / max(live.runs_made + live.runs_left, 1))
+        yield plain("━" * done, "$primary") + plain("┄" * (length - done), "$foreground 25%") + f"  {left}"
 
     return draw
 
@@ -82,15 +88,15 @@ def _half_done(entry: Entry, runs: Sequence[Run]) -> Iterator[PairResult]:
 
 def _so_far(entry: Entry) -> Iterator[tuple[str, str | Content]]:
     verdict = entry.verdict
-    if entry.state != "finished":
-        yield "So far", verdict.reason
     if not verdict.gate:
         yield "Quality", plain("No server has answered the gate.", MUTED)
     elif verdict.gate.checks:
-        checks = (plain(f"{check.name} ") + word(check.outcome) for check in verdict.gate.checks)
-        yield "Quality", word(verdict.gate.outcome) + ": " + Content(", ").join(checks)
+        checks = ", ".join(f"{check.name}: {check.outcome}" for check in verdict.gate.checks)
+        yield "Quality", word(verdict.gate.outcome) + plain(f" ({checks})", MUTED)
     else:
         yield "Quality", word(verdict.gate.outcome) + prose(f". {verdict.gate.reason}")
+    if entry.state != "finished":
+        yield "So far", verdict.reason
 
 
 def _on_the_finding(entry: Entry, report: Report) -> Iterator[tuple[str, str | Content]]:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from horus_rules.tui.app import Explorer
 
 _POLL_SECONDS = 1
-_SETTLED_SECONDS = 3  # two writes that are closer may leave a file with one time
+_SETTLED_SECONDS = 5  # until then a file's time may hide a second write, and a worker may be yet to report
 
 _followers: "WeakKeyDictionary[Explorer, Follower]" = WeakKeyDictionary()
 
@@ -35,17 +35,20 @@ class Reading:
     @property
     def outline(self) -> object:
         """All but the progress within an experiment."""
-        return self.pilot, self.notebook, self.trouble, self.entries, self.live and self.live.experiment
+        return self.pilot, self.notebook, self.trouble, self.entries, [*map(self.standing, self.entries)]
 
     def entry(self, number: int | None) -> "Entry | None":
         return next((each for each in self.entries if each.id == number), None)
 
-    def is_running(self, entry: "Entry") -> bool:
-        return bool(self.live and self.live.experiment == entry.id and entry.state == "started")
+    def standing(self, entry: "Entry") -> str:
+        from horus_rules.render.experiments.notebook import standing
+
+        word = standing(entry, self.live)
+        return "started" if word == "unfinished" and not self.written and not self.live else word
 
     def is_under_way(self, entry: "Entry") -> bool:
         """What is queued behind nothing may have lost its worker."""
-        return self.is_running(entry) or bool(self.live and entry.state == "queued")
+        return self.standing(entry) in ("running", "started") or bool(self.live and entry.state == "queued")
 
 
 class Follower:
@@ -55,6 +58,7 @@ class Follower:
         self.reading = Reading()
         self.on_look: Callable[[], object] = lambda: None
         self._app, self._looking, self._owes_a_check = app, asyncio.Lock(), False
+        self._inputs = app.session.inputs
         app.set_interval(_POLL_SECONDS, self.look)
 
     async def look(self) -> None:
@@ -62,6 +66,9 @@ class Follower:
         async with self._looking:
             if not session.loads:
                 return
+            if self._inputs and self._inputs != session.inputs:  # what was named was for the run before
+                self.pilot, self.keeps_notebook = None, False
+            self._inputs = session.inputs
             with app.showing_errors():
                 before, self.reading = self.reading, await asyncio.to_thread(self._read)
                 self._tell_the_news(before, self.reading)
@@ -78,28 +85,29 @@ class Follower:
         return Path(given) if (given := self._app.session.options.get("notebook")) else None
 
     def _read(self) -> Reading:
-        pilot, passed_over = find_pilot(self.pilot, self._app.session.inputs)
-        found, last = Reading(pilot, passed_over), self.reading
-        path = (pilot and not self.keeps_notebook and pilot.notebook) or self._checked_with
-        if not (path and path.is_file()):
-            return found
-        from horus_rules import experiments
-
+        found = Reading()
         try:
-            written, notebook = path.stat().st_mtime, experiments.Notebook(path)
-            entries = last.entries if (path, written) == (last.notebook, last.written) else notebook.entries()
+            found = Reading(*find_pilot(self.pilot, self._inputs))
+            own = found.pilot.notebook if found.pilot and not self.keeps_notebook else None
+            path = own or self._checked_with
+            return self._with_notebook(found, path) if path and path.is_file() else found
         except (HorusError, OSError) as error:
             return replace(found, trouble=str(error))
-        settled = written if time.time() - written > _SETTLED_SECONDS else None
-        return replace(
-            found, notebook=path, written=settled, entries=entries, live=experiments.live(notebook)
-        )
+
+    def _with_notebook(self, found: Reading, path: Path) -> Reading:
+        from horus_rules.experiments import Notebook, live
+
+        written, notebook, last = path.stat().st_mtime, Notebook(path), self.reading
+        entries = last.entries if (path, written) == (last.notebook, last.written) else notebook.entries()
+        settled = written if abs(time.time() - written) > _SETTLED_SECONDS else None
+        return replace(found, notebook=path, written=settled, entries=entries, live=live(notebook))
 
     def _tell_the_news(self, before: Reading, now: Reading) -> None:
         if not (now.notebook and _is_same(now.notebook, before.notebook)):
             if now.live:
                 self._app.notify(
-                    f"{now.live.name}\n6 shows it.", title=f"Experiment {now.live.experiment} is running"
+                    f"{now.live.name}\nThe Experiments screen follows it.",
+                    title=f"Experiment {now.live.experiment} is running",
                 )
             return
         for entry in now.entries:

@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from horus_rules.experiments import Entry
 
 MUTED = "$foreground-muted"
-STYLES = {
+_STYLES = {
     "running": "bold $text-primary",
+    "started": "$text-primary",
     "queued": "$text-primary",
     "done": "$text-success",
     "pass": "$text-success",
@@ -37,8 +38,12 @@ _COLUMNS = (
 )
 
 
+def style_of(state: str) -> str:
+    return _STYLES.get(state, "$text-warning")
+
+
 def word(state: str) -> Content:
-    return plain(state, STYLES.get(state, "$text-warning"))
+    return plain(state, style_of(state))
 
 
 def sheet(listed: "Sequence[Entry | Offer]", reading: Reading) -> Sheet:
@@ -49,16 +54,16 @@ def sheet(listed: "Sequence[Entry | Offer]", reading: Reading) -> Sheet:
 def _entry(entry: "Entry", reading: Reading) -> Cells:
     from horus_rules.render.experiments.notebook import entry_row
 
-    number, began, standing, ratio, pairs, name = entry_row(entry, reading.live)
+    number, began, _, ratio, pairs, name = entry_row(entry, reading.live)
     is_settled = entry.state == "finished" and entry.verdict.status != "DRAFT"
-    result = badge(entry.verdict.status) if is_settled else Content(" ") + word(standing)
+    result = badge(entry.verdict.status) if is_settled else Content(" ") + word(reading.standing(entry))
     return [plain(number), result, plain(ratio, "bold"), plain(pairs), plain(name), plain(began, MUTED)]
 
 
 def _offer(offer: Offer) -> Cells:
     bound = offer.finding.bound if offer.finding else None
     ceiling = f"≤ x{1 / (1 - bound):.2f}" if bound is not None and bound < 0.99 else ""
-    blank, state = Content(""), " to try" if offer.is_ready or not offer.remedy else " by hand"
+    blank, state = Content(""), f" {offer.state}"
     return [
         blank,
         plain(state, MUTED),
@@ -78,7 +83,7 @@ def title(listed: "Sequence[Entry | Offer]") -> Content:
 def files(reading: Reading) -> Content:
     pilot, notebook = reading.pilot, reading.notebook or (reading.pilot and reading.pilot.notebook)
     named = plain(str(pilot.path) if pilot else "no pilot file")
-    if pilot and not pilot.is_of_the_run:
+    if pilot and (pilot.mistake or not pilot.is_of_the_run):
         named += plain(" has a mistake" if pilot.mistake else " is of another run", "bold $text-warning")
     if reading.trouble:
         return named + plain(" · the notebook cannot be read", "bold $text-error")

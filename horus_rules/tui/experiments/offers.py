@@ -38,6 +38,14 @@ class Offer:
         return bool(self.remedy and self.remedy.is_of_flags)
 
     @property
+    def state(self) -> str:
+        if not (self.finding and self.remedy):
+            return "to try"
+        if any(trial.remedy == self.remedy.name for trial in self.finding.trials):
+            return "tested"
+        return "to try" if self.is_ready else "by hand"
+
+    @property
     def summary(self) -> str:
         if not (remedy := self.remedy):
             return "flags, variables or another command"

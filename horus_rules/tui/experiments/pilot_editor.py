@@ -16,13 +16,14 @@ from textual.binding import Binding, BindingType
 from textual.color import Color
 from textual.containers import Vertical
 from textual.screen import ModalScreen
-from textual.widgets import Footer, Static, TextArea
+from textual.widgets import Static, TextArea
 
 from horus_rules.errors import HorusError, InputError
 from horus_rules.text_files import read_typed
 from horus_rules.tui.experiments.pilots import short
 from horus_rules.tui.rule_files import edit
 from horus_rules.tui.text import lines, plain, prose
+from horus_rules.tui.widgets.keys import KeyBar
 
 _TOKEN = re.compile(r"""(?P<accent>^\s*\[.*?\]+)|(?P<success>"(?:\\.|[^"\\])*"|'[^']*')|(?P<comment>#.*)""")
 _LINE = re.compile(r"\bline (\d+)")
@@ -72,7 +73,7 @@ class PilotEditor(ModalScreen[bool]):
     def compose(self) -> ComposeResult:
         with Vertical(self._editor, self._remark, classes="pane dialog") as box:
             box.border_title = plain(short(self._path))
-        yield Footer(compact=True, show_command_palette=False)
+        yield KeyBar()
 
     async def on_mount(self) -> None:
         self._say(self._trouble or await self._mistake(), moves=True)

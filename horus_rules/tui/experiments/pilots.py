@@ -8,6 +8,7 @@ from pathlib import Path
 
 from horus_rules.errors import HorusError
 from horus_rules.lab.verify import PILOT_NAME
+from horus_rules.toml_files import read_toml
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ def find_pilot(given: Path | None, inputs: Sequence[Path]) -> tuple[PilotFile | 
     folders = dict.fromkeys(folder.resolve() for folder in (Path(), *(path.parent for path in inputs)))
     paths = [path for folder in folders for path in sorted(folder.glob("pilot*.toml"), reverse=True)]
     nearby = [_read(path, inputs) for path in paths if path.is_file()]
-    usable = [each for each in nearby if each.is_of_the_run] + [each for each in nearby if each.mistake]
-    return (usable[0], []) if usable else (None, [each.path for each in nearby])
+    own = sorted((each for each in nearby if each.is_of_the_run), key=lambda each: bool(each.mistake))
+    return (own[0], []) if own else (None, [each.path for each in nearby])
 
 
 def unused_name() -> Path:
@@ -47,6 +48,19 @@ def _read(path: Path, inputs: Sequence[Path]) -> PilotFile:
     try:
         pilot = read_pilot(path)
     except HorusError as error:
-        return PilotFile(path, mistake=str(error))
-    is_same = {each.resolve() for each in pilot.evidence} == {each.resolve() for each in inputs}
-    return PilotFile(path, pilot.notebook, is_of_the_run=is_same)
+        return PilotFile(path, mistake=str(error), is_of_the_run=_may_be_of(path, inputs))
+    return PilotFile(path, pilot.notebook, is_of_the_run=_are_same(pilot.evidence, inputs))
+
+
+def _may_be_of(path: Path, inputs: Sequence[Path]) -> bool:
+    """Of a file with a mistake, which is not used until that is mended."""
+    try:
+        named = read_toml(path).get("evidence", [])
+    except HorusError:
+        return True
+    listed = named if isinstance(named, list) else [named]
+    return _are_same([path.parent / str(each) for each in listed], inputs)
+
+
+def _are_same(evidence: Sequence[Path], inputs: Sequence[Path]) -> bool:
+    return {each.resolve() for each in evidence} == {each.resolve() for each in inputs}

@@ -16,7 +16,8 @@ _MUTED, _FAINT, _CEILING = "$foreground-muted", "$foreground 35%", "$text-warnin
 _CONTROL, _CANDIDATE = ("○", "bold $text-primary"), ("●", "bold $text-accent")
 _OUTCOMES = {"better": "$text-success", "worse": "$text-error"}
 _STEPS = (0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 100)
-_REACH = 2  # the scale grows by so many times its span to take in the interval or the ceiling
+_REACH = 0.75  # how many times its span the scale grows on a side, to take in the interval or the ceiling
+_DOUBLINGS = (2, 0.5, 4, 0.25, 8, 0.125, 16)
 _TICK_ROOM, _NARROWEST = 8, 16
 
 Cell = tuple[str, str]  # a character and its style
@@ -31,7 +32,9 @@ class Scale:
     width: int
 
     def __call__(self, ratio: float) -> int:
-        return round(math.log(ratio / self.low) / math.log(self.high / self.low) * (self.width - 1))
+        """1 is in the middle of a cell, so that the margin is drawn evenly about it."""
+        cells = (self.width - 1) / math.log(self.high / self.low)
+        return round(math.log(ratio) * cells) - round(math.log(self.low) * cells)
 
     def holds(self, ratio: float) -> bool:
         return 0 <= self(ratio) < self.width
@@ -45,7 +48,7 @@ class Scale:
         above = (1 + step * n if step <= 1 else step * n for n in range(1, math.ceil(self.high / step) + 1))
         below = (1 - min(step, 0.1) * n for n in range(1, round(1 / min(step, 0.1))))
         ticks = [1.0]
-        for ratio in filter(self.holds, (*above, *below)):
+        for ratio in filter(self.holds, (*_DOUBLINGS * (step >= 1), *above, *below)):
             if all(abs(self(ratio) - self(each)) >= _TICK_ROOM for each in ticks):
                 ticks.append(ratio)
         return ticks
@@ -71,7 +74,7 @@ class Plot:
         if self.verdict.ratio:
             yield plain(leads[-1], "bold") + _joined(self._interval(self.verdict.ratio, scale))
         yield from (Content.blank(len(head)) + line for line in _axis(scale))
-        yield from hanging(BLANK, plain(self._key(), _MUTED))(width)
+        yield from hanging(BLANK, plain(self._key(scale(1 + self.margin) > scale(1)), _MUTED))(width)
 
     @property
     def _base(self) -> float:
@@ -82,7 +85,7 @@ class Plot:
     def _scale(self, width: int) -> Scale:
         runs = [each / self._base for pair in self.pairs for each in (pair.control, pair.candidate) if each]
         needed = [*runs, 1 + 2 * self.margin, 1 / (1 + 2 * self.margin)]
-        reach = (max(needed) / min(needed)) ** _REACH
+        reach = max((max(needed) / min(needed)) ** _REACH, 1.1)
         wished = filter(None, (*(self.verdict.interval or ()), self.ceiling))
         needed += [each for each in wished if min(needed) / reach <= each <= max(needed) * reach]
         edge = (max(needed) / min(needed)) ** (2 / width)
@@ -122,13 +125,13 @@ class Plot:
             low, high = self.verdict.interval
             for at in range(scale.clipped(low), scale.clipped(high)):
                 cells[at] = "┿" if at == scale(1) else "━", style
-            cells[scale.clipped(low)] = "┣" if scale.holds(low) else "◂", style
-            cells[scale.clipped(high)] = "┫" if scale.holds(high) else "▸", style
+            cells[scale.clipped(low)] = "┣" if scale.holds(low) else "<", style
+            cells[scale.clipped(high)] = "┫" if scale.holds(high) else ">", style
         cells[scale.clipped(ratio)] = "◆", style
         return cells
 
-    def _key(self) -> str:
-        keys = [f"░ within the margin of {format_share(self.margin)}"]
+    def _key(self, shows_margin: bool) -> str:
+        keys = [f"{'░ ' * shows_margin}margin {format_share(self.margin)}"]
         if interval := self.verdict.interval:
             sure = f"{(self.verdict.confidence or 0) * 100:.4g}%"
             keys.insert(0, f"┣━◆━┫ {sure} interval, {interval[0]:.3f} to {interval[1]:.3f}")

@@ -10,7 +10,6 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.screen import ModalScreen
-from textual.widgets import Footer
 
 from horus_rules import experiments
 from horus_rules.errors import HorusError
@@ -20,14 +19,15 @@ from horus_rules.render.layout import Labelled
 from horus_rules.text_files import read_typed
 from horus_rules.tui.base import RunScreen
 from horus_rules.tui.experiments.change import ChangeForm
+from horus_rules.tui.experiments.fields import as_typed, candidate_for, edited
 from horus_rules.tui.experiments.follower import follow
 from horus_rules.tui.experiments.offers import Offer
 from horus_rules.tui.experiments.pilot_editor import PilotEditor
 from horus_rules.tui.experiments.pilots import find_pilot, short
-from horus_rules.tui.experiments.requests import as_typed, candidate_for, edited
 from horus_rules.tui.session import _real_stderr
 from horus_rules.tui.text import plain, prose
 from horus_rules.tui.widgets.document import BLANK, Document, Part, hanging, heading, labelled
+from horus_rules.tui.widgets.keys import KeyBar
 
 T = TypeVar("T")
 
@@ -59,11 +59,13 @@ class Proposal(ModalScreen[int]):
         self._owner, self._pilot, self._offer, self._resumed = owner, pilot, offer, resumed
         self._candidate = Candidate.model_validate(resumed.request) if resumed else candidate_for(offer)
         self._document, self._is_anew, self._is_queueing = Document("Plan", classes="dialog"), False, False
+        if resumed and resumed.state == "finished" and not resumed.verdict.awaits:
+            self._is_anew = True
         self._plan: _Plan | None = None
         self._trouble = ""
 
     def compose(self) -> ComposeResult:
-        yield from (self._document, Footer(compact=True, show_command_palette=False))
+        yield from (self._document, KeyBar())
 
     def on_mount(self) -> None:
         if self._resumed or self._offer.is_ready:
@@ -80,18 +82,18 @@ class Proposal(ModalScreen[int]):
 
     def action_confirm(self) -> None:
         def enqueue() -> int | None:
-            if not self._plan or read_typed(self._pilot) != self._plan.pilot_text:
+            if not agreed or read_typed(self._pilot) != agreed.pilot_text:
                 return None
             return experiments.enqueue(self._pilot, self._candidate, again=self._is_anew)[0].id
 
         def queued(number: int | None) -> None:
-            self._is_queueing = False
-            if number:
+            if number and self.is_active:
                 self.dismiss(number)
-            else:
+            elif not number:
                 self.notify("The pilot file has changed, so nothing was started. This is its new plan.")
                 self._make_plan()
 
+        agreed, self._plan = self._plan, None  # so that it cannot be confirmed twice
         self._is_queueing, self._document.border_subtitle = True, "queueing…"
         self._work(enqueue, queued)
 
@@ -100,14 +102,17 @@ class Proposal(ModalScreen[int]):
         before = as_typed(self._candidate, self._offer, engine)
 
         def accept(typed: dict[str, str]) -> None:
-            self._candidate, self._resumed = edited(self._candidate, before, typed), None
+            self._candidate = edited(self._candidate, before, typed)
+            self._resumed, self._is_anew = None, False
 
         def closed(is_accepted: bool | None) -> None:
+            self.remove_class("-covered")
             if is_accepted:
                 self._make_plan()
             elif is_first:
                 self.dismiss()
 
+        self.add_class("-covered")
         self.app.push_screen(ChangeForm(self._offer.name, [*self._offer.by_hand()], before, accept), closed)
 
     def action_pilot(self) -> None:
@@ -139,29 +144,20 @@ class Proposal(ModalScreen[int]):
 
     def _work(self, compute: Callable[[], T], then: Callable[[T], None]) -> None:
         def computing() -> T:
-            with _real_stderr():
-                return compute()
+            try:
+                with _real_stderr():
+                    return compute()
+            finally:
+                self._is_queueing = False
 
-        def failed(error: Exception) -> None:
-            self._plan, self._trouble, self._is_queueing = None, str(error), False
+        def failed(error: HorusError) -> None:
+            self._plan, self._trouble = None, str(error)
             self._document.border_subtitle = "nothing was started"
             self._document.show([prose(str(error), "$text-error")])
             self.refresh_bindings()
 
-        def attempt() -> T | Exception:
-            try:
-                return computing()
-            except Exception as error:  # even a bug must give the keys back
-                return error
-
-        def done(result: T | Exception) -> None:
-            if self.is_attached:
-                failed(result) if isinstance(result, Exception) else then(result)
-            if isinstance(result, Exception) and not isinstance(result, HorusError):
-                raise result
-
         self.refresh_bindings()
-        self._owner.work("plan", attempt, done)
+        self._owner.work("plan", computing, then, failed)
 
     def _show(self, plan: _Plan) -> None:
         self._plan, preview = plan, plan.preview
@@ -171,11 +167,11 @@ class Proposal(ModalScreen[int]):
                 f"This is not experiment {self._resumed.id}: its terms have changed, or it was repeated."
             )
         self._document.border_title = plain(
-            f"{'Resume' if preview.resumes else 'Run'} {preview.design.name}?"
+            f"{'Resume' if preview.resumes else 'Run'} {preview.design.name}{' anew' * self._is_anew}?"
         )
         self._document.border_subtitle = "" if remarks[0] else "nothing starts until you press y"
         warnings = [prose(each, "$text-warning") for each in remarks if each]
-        self._document.show([*warnings, *_described(preview, self._pilot), *self._offer.by_hand()][:])
+        self._document.show([*warnings, *_described(preview, self._pilot), *self._offer.by_hand()])
         self.refresh_bindings()
 
     def _obstacle(self, preview: Preview) -> str:

@@ -26,9 +26,8 @@ class Runs:
 
 
 def read_runs(path: Path, experiment: int, shown: int | None, known: "Sequence[Run] | None") -> Runs:
-    """With no run chosen it is the last, or the one that failed if that ended the experiment."""
+    """With no run chosen it is the last. `known` spares reading them from a notebook that is unchanged."""
     from horus_rules import experiments
-    from horus_rules.tui.experiments import account  # noqa: F401  (here, so that no key waits for it)
 
     notebook = experiments.Notebook(path)
     runs = notebook.runs(experiment) if known is None else known

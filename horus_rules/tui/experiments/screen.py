@@ -45,11 +45,12 @@ class ExperimentsScreen(RunScreen):
         ),
         Binding("n", "own", "Own change", tooltip="Try a change of your own"),
         Binding("c", "cancel", "Cancel", tooltip="Stop it, or take it off the queue"),
-        Binding("r", "resume", "Resume", tooltip="Go on with it, start it anew, or edit its change"),
+        Binding("r", "resume", "Resume", tooltip="Go on from its finished runs"),
+        Binding("r", "repeat", "Repeat", tooltip="Run it anew, as it was or with its change edited"),
         Binding("f", "finding", "Finding", tooltip="Go to its finding"),
         Binding("p", "pilot", "Pilot", tooltip="Edit the pilot file, or write one"),
         Binding("tab", "app.focus_next", show=False, tooltip="The next pane, to scroll it"),
-        Binding("escape", "back", show=False, tooltip="Back to the list"),
+        Binding("escape", "back", "Back", tooltip="Back to the list"),
     ]
 
     def __init__(self) -> None:
@@ -69,7 +70,9 @@ class ExperimentsScreen(RunScreen):
 
     def receive(self, request: TryRemedy) -> None:
         remedies = [request.remedy] if request.remedy else request.finding.remedies
-        offered = [Offer(request.finding, each) for each in remedies]
+        offered = [Offer(request.finding, each) for each in remedies] or [Offer(request.finding)]
+        self.action_back()
+        self._after_a_look(lambda: self._list(offered[0]))
         if len(offered) == 1:
             self._propose(offered[0])
             return
@@ -119,6 +122,7 @@ class ExperimentsScreen(RunScreen):
             (row for row, each in enumerate(self._listed) if at and identity(each) == identity(at)), 0
         )
         self._table.border_title, self._table.border_subtitle = title(self._listed), files(reading)
+        self.set_class(not reading.entries, "-empty")
         self._table.show(sheet(self._listed, reading), cursor)
 
     @on(PagedTable.Moved)
@@ -127,6 +131,7 @@ class ExperimentsScreen(RunScreen):
         self.refresh_bindings()
         self.set_class(isinstance(current, Offer), "-offer")
         if isinstance(current, Offer):
+            self.remove_class("-runs")
             self._about.border_title, self._about.border_subtitle = plain(current.name), ""
             self._about.follow(current.name, [*current.described(self.report), *notices(reading)])
         elif current and (notebook := reading.notebook):
@@ -158,11 +163,14 @@ class ExperimentsScreen(RunScreen):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         entry, reading = self._entry, self._reading
+        is_over = entry and entry.state == "finished" and not entry.verdict.awaits
         able = {
             "plan": isinstance(self._current, Offer),
             "runs": entry and not self._runs.has_focus_within,
-            "cancel": entry and (entry.state == "queued" or reading.is_running(entry)),
-            "resume": entry and not reading.is_under_way(entry),
+            "back": self.focused is not self._table,
+            "cancel": entry and (entry.state == "queued" or reading.is_under_way(entry)),
+            "resume": entry and not (is_over or reading.is_under_way(entry)),
+            "repeat": is_over,
             "finding": self._offer.finding,
         }
         return bool(able.get(action, True))
@@ -194,6 +202,8 @@ class ExperimentsScreen(RunScreen):
         if entry := self._entry:
             self._confirm(Path(entry.pilot), self._offer, entry)
 
+    action_repeat = action_resume
+
     def _propose(self, offer: Offer) -> None:
         self._with_a_pilot(lambda pilot: self._confirm(pilot, offer))
 
@@ -209,8 +219,8 @@ class ExperimentsScreen(RunScreen):
         from horus_rules.tui.experiments.proposal import Proposal
 
         def closed(number: int | None) -> None:
-            if number and not resumed:
-                self._follower.keeps_notebook = False
+            if number:  # it is in this pilot's notebook, which may not be the one on the screen
+                self._follower.pilot, self._follower.keeps_notebook = pilot, False
             self._after_a_look(lambda: self._list(self._follower.reading.entry(number) or self._current))
 
         self.app.push_screen(Proposal(self, pilot, offer, resumed), closed)
@@ -225,9 +235,9 @@ class ExperimentsScreen(RunScreen):
             if row == 0:
                 self.work("cancel", lambda: cancel(Notebook(notebook), entry.id), self._look, evaluates=False)
 
-        rows = [("Cancel it", "its finished runs are kept, and r resumes it"), ("Let it go on", "")]
+        rows = [("Stop it", "its finished runs are kept, and r resumes it"), ("Let it go on", "")]
         cells = [[plain(choice, "bold"), plain(remark, "$foreground-muted")] for choice, remark in rows]
-        self.app.push_screen(Choose(f"Cancel experiment {entry.id}?", cells), chosen)
+        self.app.push_screen(Choose(f"Stop experiment {entry.id}?", cells), chosen)
 
     def action_pilot(self) -> None:
         self._with_a_pilot(lambda pilot: self.app.push_screen(PilotEditor(pilot), self._look))
