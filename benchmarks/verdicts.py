@@ -1,6 +1,6 @@
 """From a capture to a verdict on a real engine, on the CPU: python -m benchmarks.verdicts ENGINE FOLDER.
 
-The server has a limit of two requests for eight clients. The first finding's remedy must be kept, and changes
+The server has a limit of one request for sixteen clients. The first finding's remedy must be kept, and changes
 that do nothing must not. Run it again with the same folder to resume.
 """
 
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import horus_rules
 from fixtures.engine_capture import Engine
-from fixtures.engine_faults import SETTINGS, capture
+from fixtures.engine_faults import capture
 from fixtures.engine_pilot import write_pilot
 from horus_rules import experiments
 from horus_rules.cli.verify import listening
@@ -18,6 +18,8 @@ from horus_rules.render.experiments.verdict import verdict_blocks
 from horus_rules.render.layout import print_blocks
 from horus_rules.render.terminal import console
 
+LOAD = "--requests 16 --concurrency 16 --input-tokens 4 --output-tokens 10 --warm-up 2"
+LIMITS: dict[Engine, str] = {"vllm": "--max-num-seqs 1", "sglang": "--max-running-requests 1"}
 # The first of each takes effect and has no bearing on speed. The second repeats a default.
 IDLE_CHANGES: dict[Engine, tuple[str, str]] = {
     "vllm": ("--max-logprobs 21", "--max-logprobs 20"),
@@ -36,13 +38,13 @@ def tested(pilot: Path, **candidate: str) -> experiments.Verdict:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("engine", choices=list(SETTINGS))
+    parser.add_argument("engine", choices=list(LIMITS))
     parser.add_argument("folder", type=Path)
     parser.add_argument("--idle-pairs", type=int, default=6, help="the budget of a change that does nothing")
     args = parser.parse_args()
     run, pilot, idle_pilot = (args.folder / name for name in ("run", "pilot.toml", "idle.toml"))
     if not pilot.exists():
-        capture(args.engine, SETTINGS[args.engine]["limit"].split(), run)
+        capture(args.engine, LIMITS[args.engine].split(), run, LOAD)
         write_pilot(run, idle_pilot, args.idle_pairs)
         write_pilot(run, pilot, pairs=10)
 

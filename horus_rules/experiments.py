@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from horus_rules import api
@@ -13,15 +14,14 @@ from horus_rules.api import PathLike
 from horus_rules.diagnose.report import Answer
 from horus_rules.errors import HorusError, InputError
 from horus_rules.lab.verify import NOTEBOOK_NAME, PILOT_NAME, draft
-from horus_rules.lab.verify.bench import Bench
-from horus_rules.lab.verify.experiment import Experiment, design_experiment
+from horus_rules.lab.verify.experiment import Experiment, design_experiments
 from horus_rules.lab.verify.notebook import Entry, Notebook
 from horus_rules.lab.verify.pilot import Candidate, Pilot, read_pilot
 from horus_rules.lab.verify.preview import Preview, preview
 from horus_rules.lab.verify.records import Run
 from horus_rules.lab.verify.session import Interrupted, Listener, Session, enter
 from horus_rules.lab.verify.verdict import Verdict
-from horus_rules.lab.verify.workspace import Live, Workspace
+from horus_rules.lab.verify.workspace import InUseError, Live, Workspace
 from horus_rules.masking import Masker, secrets_in
 from horus_rules.settings import find_settings
 
@@ -86,35 +86,41 @@ def verify(
     read = read_pilot(Path(pilot))
     experiments, notebook = _designed(read, candidates), Notebook(read.notebook, create=True)
     with Workspace(notebook.path).held():
-        return _session(read, notebook, experiments, listener).run(again)
+        return _session(read, notebook, experiments, listener).run(again=again)
 
 
 def enqueue(pilot: PathLike, *candidates: Candidate, again: bool = False) -> list[Entry]:
     """As `verify`, but in a process of its own that outlives this one, and after any that is at work."""
     read = read_pilot(Path(pilot))
     experiments, notebook = _designed(read, candidates), Notebook(read.notebook, create=True)
-    if any(
-        each.request_as_stored() != each.request.model_dump(mode="json", exclude_defaults=True)
-        for each in experiments
-    ):
-        raise HorusError(
-            "This change holds a secret, and the notebook keeps none. Put it in the environment."
-        )
+    for experiment in experiments:
+        if experiment.request_as_stored() != experiment.request.model_dump(
+            mode="json", exclude_defaults=True
+        ):
+            raise HorusError(
+                "This change holds a secret, which the notebook cannot keep. Put it in the environment."
+            )
+        if not again and (earlier := notebook.latest(experiment.key)):
+            _refuse_if_running(notebook, earlier.id)
     numbers = [enter(notebook, experiment, "queued", again) for experiment in experiments]
-    _start_a_worker(notebook)
+    _start_a_worker(notebook, numbers)
     return [notebook.entry(number) for number in numbers]
 
 
 def resume(notebook: Notebook, experiment: int) -> None:
     """Queues an experiment that was cancelled, was interrupted or ran out of budget."""
-    notebook.update(notebook.entry(experiment).id, state="queued", queued=time.time(), stopped=None)
-    _start_a_worker(notebook)
+    _refuse_if_running(notebook, notebook.entry(experiment).id)
+    notebook.update(experiment, state="queued", queued=time.time(), stopped=None)
+    _start_a_worker(notebook, [experiment])
 
 
 def cancel(notebook: Notebook, experiment: int) -> None:
     """Takes it off the queue, or stops it within a second or so. Its finished runs are kept."""
     if notebook.entry(experiment).state != "finished":
         notebook.update(experiment, state="cancelled")
+    workspace = Workspace(notebook.path)
+    with suppress(InUseError), workspace.held():  # its process may have been killed, and left its server
+        workspace.clear_up(notebook, _masker())
 
 
 def live(notebook: Notebook) -> Live | None:
@@ -124,52 +130,36 @@ def live(notebook: Notebook) -> Live | None:
 
 def server_log(notebook: Notebook, experiment: int, run: int, most_bytes: int = 2**16) -> str:
     """The end of a run's log, whether it is running or has ended."""
-    masker = Masker(secrets_in((), os.environ))
-    running = Workspace(notebook.path).log(experiment, run, masker, most_bytes)
-    return running or notebook.files(experiment, run).get("server.log", b"")[-most_bytes:].decode(
-        errors="replace"
-    )
+    if running := Workspace(notebook.path).log(experiment, run, _masker(), most_bytes):
+        return running
+    return notebook.files(experiment, run).get("server.log", b"")[-most_bytes:].decode(errors="replace")
 
 
-def work_through_queue(notebook: Notebook, listener: Listener | None = None) -> None:
+def work_through_queue(notebook: Notebook, *only: int, listener: Listener | None = None) -> None:
     """Waits for any other process to be done with the notebook. What stops an experiment is saved with it."""
-    with Workspace(notebook.path).held(wait=True):
-        while queued := [entry for entry in notebook.entries() if entry.state == "queued"]:
-            entry = min(queued, key=lambda each: each.queued or 0)
+    workspace = Workspace(notebook.path)
+    with workspace.held(wait=True):
+        while entry := notebook.take_from_queue(only):
+            workspace.publish(Live(experiment=entry.id, name=entry.design.name, stage="preparing"))
             try:
                 pilot = read_pilot(Path(entry.pilot))
                 (experiment,) = _designed(pilot, [Candidate.model_validate(entry.request)])
-                if experiment.key != entry.key or notebook.latest(entry.key) != notebook.entry(entry.id):
+                if not (latest := notebook.latest(experiment.key)) or latest.id != entry.id:
                     raise HorusError(
-                        "Its pilot file has changed, or a later experiment repeats it. Queue a new one."
+                        "Its pilot file has changed, or a later experiment repeats it. Queue it anew."
                     )
-                if notebook.state(entry.id) == "queued":  # designing takes long enough for a cancel
-                    _session(pilot, notebook, [experiment], listener).run()
+                _session(pilot, notebook, [experiment], listener).run(state=None)
             except HorusError as error:
-                notebook.update(entry.id, state="started", stopped=str(error))
+                notebook.update(entry.id, stopped=str(error))
+            except Exception as error:
+                notebook.update(
+                    entry.id, stopped=f"A bug in horus-rules ({error!r}). See {workspace.worker_log}."
+                )
+                raise
 
 
 def _designed(pilot: Pilot, given: Sequence[Candidate]) -> list[Experiment]:
-    bench = Bench(pilot)
-    experiments: dict[str, Experiment] = {}
-    requests = given or pilot.candidate or [Candidate()]
-    report = None
-    if any(request.finding or not request.is_own for request in requests):
-        if not pilot.evidence:
-            cause = "it names no `evidence`, so it has no findings"
-            raise InputError(pilot.file, cause, "Add a capture as `evidence`, or give a --change.")
-        report = api.check(*pilot.evidence, **_options(pilot))
-    for at, request in enumerate(requests):
-        try:
-            experiment = design_experiment(
-                bench, request, report if request.finding or not request.is_own else None
-            )
-        except HorusError as error:
-            raise (
-                error if given or not pilot.candidate else pilot.mistake(("candidate", at), str(error))
-            ) from None
-        experiments.setdefault(experiment.key, experiment)
-    return list(experiments.values())
+    return design_experiments(pilot, given, lambda: api.check(*pilot.evidence, **_options(pilot)))
 
 
 def _options(pilot: Pilot) -> api.Options:
@@ -185,19 +175,24 @@ def _session(
     return Session(notebook, experiments, query, listener or Listener())
 
 
-def _start_a_worker(notebook: Notebook) -> None:
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "horus_rules",
-        "notebook",
-        "work",
-        "--notebook",
-        str(notebook.path.absolute()),
-    ]
-    with Workspace(notebook.path).worker_log() as log:
+def _masker() -> Masker:
+    return Masker(secrets_in((), os.environ))
+
+
+def _refuse_if_running(notebook: Notebook, experiment: int) -> None:
+    if (now := live(notebook)) and now.experiment == experiment and notebook.state(experiment) == "started":
+        raise HorusError(f"Experiment {experiment} is running already.")
+
+
+def _start_a_worker(notebook: Notebook, numbers: list[int]) -> None:
+    """It runs these alone, so that each experiment has the environment in which it was queued."""
+    command = [sys.executable, "-P", "-m", "horus_rules", "notebook", "work", *map(str, numbers)]
+    with Workspace(notebook.path).worker_log.open("ab") as log:
         worker = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            [*command, "--notebook", notebook.path.absolute()],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
         )
     threading.Thread(target=worker.wait, daemon=True).start()  # or it would linger as a zombie

@@ -66,10 +66,10 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         fix = "Mend it there."
-        if re.search(r"=\s*[\d.]+\s*[%a-zA-Z]", text):
+        if re.search(r"=[ \t]*[\d.]+[ \t]*[%a-zA-Z]", text):
             fix = 'Values with units go in quotes, as in "5%".'
-        elif re.search("=\\s*[\u2018\u201c]", text):
-            fix = "Use straight quotes, not curly ones."
+        elif re.search("=\\s*[\u2018\u201c]|\xa0", text):
+            fix = "Use straight quotes and plain spaces, not those of a word processor."
         raise InputError(path, f"this is not valid TOML: {error}", fix) from None
 
 
@@ -107,7 +107,7 @@ def _cause(error: Any, model: type[BaseModel]) -> str:
         "tuple_type": "must be a list" + f" of tables, each headed [[{name}]]" * is_table,
         "model_type": f"must be a table, headed [{name}]",
     }
-    if name == "version":
+    if name == "version" and error["type"] == "literal_error":
         return "`version` must be 1; a later one needs a later horus-rules"
     return f"`{name}` {causes.get(error['type']) or f'is wrong: {message}'}"
 

@@ -101,9 +101,12 @@ def resume(number: Number, path: File = _HERE) -> None:
 
 
 @app.command()
-def work(path: File = _HERE) -> None:
+def work(
+    numbers: Annotated[list[int] | None, typer.Argument(metavar="[N...]", help="By default, all.")] = None,
+    path: File = _HERE,
+) -> None:
     """Run what is queued, here. `verify --detach` and `resume` start this for you."""
     from horus_rules import experiments
 
     with reporting_errors(), listening() as listener:
-        experiments.work_through_queue(experiments.Notebook(path), listener)
+        experiments.work_through_queue(experiments.Notebook(path), *numbers or (), listener=listener)

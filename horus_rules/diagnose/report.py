@@ -242,6 +242,7 @@ class Trial(_Model):
     pairs: int
     ceiling: float | None  # the largest ratio that was predicted
     above_bound: bool
+    effect_shown: bool
     metric_moved: bool | None
     same_load: bool | None  # None where the input has no client's figures
 

@@ -46,6 +46,8 @@ def trial(tested: Trial) -> str:
         )
     remarks = {
         tested.reason: True,
+        "The server did not show that the change took effect.": tested.result == "kept"
+        and not tested.effect_shown,
         "That is above the bound.": tested.above_bound,
         "The finding's own metric did not move.": tested.metric_moved is False,
         "That was under another load.": tested.same_load is False,

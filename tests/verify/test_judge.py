@@ -154,6 +154,38 @@ def test_a_start_with_no_room_for_the_pin_is_void_and_lowers_it():
     assert [run.kv_tokens for run in world.runs[2:]] == [16_000] * 3 + [15_000] + [14_850] * 4
 
 
+def test_a_pin_is_a_whole_number_of_pages():
+    verdict = World(odd=only("candidate", room=12_032), engine="sglang", flags="--page-size 64").play()
+    assert (verdict.result, len(verdict.pairs), verdict.arms["control"].kv_tokens) == ("kept", 3, [11_904])
+
+
+def test_a_cache_that_grows_is_pinned_with_room_to_spare():
+    world = World(odd=lambda start: {"flags": {"enable_extensible_kv_cache": str(not start.pins).lower()}})
+    assert world.play().arms["control"].kv_tokens == [14_400]
+
+
+def test_which_api_process_answered_is_no_setting():
+    verdict = World(odd=lambda start: {"flags": {"_api_process_rank": str((start.pair or 0) % 2)}}).play()
+    assert (verdict.result, len(verdict.pairs)) == ("kept", 3)
+
+
+@pytest.mark.parametrize(
+    ("ratio", "room", "tokens", "result"),
+    [
+        (1, 32_000, 32, "refuted"),
+        (1, 32_000, 90_000, "open"),
+        (1.5, 8000, 90_000, "open"),
+        (1.5, 15_000, 90_000, "kept"),
+    ],
+)
+def test_equal_caches_settle_nothing_where_the_load_could_use_the_difference(ratio, room, tokens, result):
+    def odd(start):
+        return {"level": {"input_tokens": tokens}} | ({"room": room} if start.arm == "candidate" else {})
+
+    verdict = World(ratio, odd).play()
+    assert (verdict.result, "--cache own" in verdict.reason) == (result, result == "open")
+
+
 def test_where_the_cache_is_the_change_each_arm_keeps_its_own():
     world = World(odd=only("candidate", room=32_000), change="--kv-cache-dtype fp8")
     verdict = world.play()
@@ -215,7 +247,64 @@ def test_open_arrivals_that_both_arms_keep_up_with_refute_nothing():
     assert (verdict.outcome, verdict.status) == (
         "equivalent",
         "DRAFT",
-    ) and "Add higher rates" in verdict.reason
+    ) and "does not measure their capacity" in verdict.reason
+
+
+def sweep(control, candidate, **common):
+    """Each arm's levels are a rate and a time to first token in milliseconds."""
+
+    def odd(start):
+        noise = 1 + (start.pair or 0) % 3 / 1000 * (start.arm == "control")
+        levels = control if start.arm == "control" else candidate
+        return {
+            "levels": [
+                common | {"whole_run": rate * noise, "ttft_ns": round(ttft * MS * noise)}
+                for rate, ttft in levels
+            ]
+        }
+
+    return World(odd=odd, targets=TARGETS, workload=f"concurrency = {[4, 16][: len(control)]}").play()
+
+
+@pytest.mark.parametrize(
+    ("control", "candidate", "result", "reason"),
+    [
+        ([(100, 50), (200, 201)], [(100, 50), (200, 199)], "open", "candidate leads only by a level"),
+        ([(100, 50), (200, 199)], [(100, 50), (200, 201)], "open", "control leads only by a level"),
+        ([(100, 50), (200, 400)], [(100, 50), (200, 199)], "kept", "It is faster"),
+        ([(100, 50), (200, 201)], [(100, 50), (220, 199)], "kept", "It is faster"),
+        ([(100, 900)], [(100, 100)], "open", "meets a latency target that the control misses"),
+        (
+            [(100, 900), (200, 900)],
+            [(100, 900), (400, 900)],
+            "open",
+            "No level of load is inside the targets",
+        ),
+    ],
+)
+def test_targets_neither_make_a_gain_nor_hide_one(control, candidate, result, reason):
+    verdict = sweep(control, candidate)
+    assert (verdict.result, reason in verdict.reason) == (result, True), verdict.reason
+
+
+def test_a_rate_that_both_arms_serve_refutes_nothing_though_the_next_is_too_much_for_both():
+    verdict = sweep([(100, 50), (110, 9000)], [(100, 50), (190, 300)], concurrency=None, rate=8)
+    assert (verdict.outcome, verdict.result) == ("equivalent", "open")
+
+
+def test_the_gate_does_not_vouch_for_other_sampling_defaults():
+    verdict = World(change="--generation-config vllm").play()
+    assert (verdict.outcome, verdict.result) == (
+        "better",
+        "open",
+    ) and "how tokens are sampled" in verdict.reason
+
+
+def test_void_pairs_late_in_an_experiment_do_not_end_it():
+    verdict = World(
+        odd=lambda s: {"level": {"failed": 1}} if s.arm == "candidate" and s.pair in (2, 3) else {}
+    ).play()
+    assert (verdict.result, len(verdict.pairs)) == ("kept", 5)
 
 
 @pytest.mark.parametrize("fault", ["worse", "decode"])

@@ -72,6 +72,7 @@ def test_a_mistake_names_its_key_and_line(cli, pilot, message):
         (["--change", "--a"], "leaves the server's command as it is"),
         (["--change", "max-num-seqs 4"], "`max-num-seqs` is neither a flag nor NAME=VALUE"),
         (["--change", "--port 1"], "`port` is set for each start"),
+        (["--change", "--no-enable-extensible-kv-cache"], "pinning the KV cache turns it off"),
         (["--change", "'"], "--change: No closing quotation"),
         (["--remedy", "x"], "a remedy goes with its finding"),
         (["--command", "docker run vllm"], "`docker` runs the server out of our reach"),
@@ -84,6 +85,12 @@ def test_a_change_that_cannot_be_tested_is_refused_before_anything_starts(cli, o
     result = cli("verify", *options)
     assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
     assert [path.name for path in Path().iterdir()] == ["pilot.toml"]
+
+
+def test_the_model_cannot_be_lost_with_a_flag(cli):
+    pilot = write_pilot("MODEL")
+    pilot.write_text(pilot.read_text().replace("serve model", "serve --enforce-eager"))
+    assert "line 4: `server.command`: Name the model first" in cli("verify", *CHANGE).stderr
 
 
 def test_a_later_version_is_refused(cli):
@@ -109,6 +116,7 @@ def test_a_file_as_windows_saves_it(cli, encoding):
         ("--enforce-eager --a 1", {"without": "enforce-eager"}, "--a 1"),
         ("--sizes 1 2 4 --a 1", {"change": "--sizes 8"}, "--a 1 --sizes 8"),
         ("--host 0.0.0.0 --port 80 --a 1", {"without": "--a"}, ""),
+        ("--port 80 word --a 1", {"without": "--a"}, "word"),
         ("--c.x=1 --c.y=2", {"change": "--c.x=3"}, "--c.y=2 --c.x=3"),
         ("""--c '{"x": 1, "y": 2}'""", {"change": "--c.x=3"}, "--c.y=2 --c.x=3"),
         ("""--c '{"x": 1, "y": 2}'""", {"without": "c.x"}, "--c.y=2"),

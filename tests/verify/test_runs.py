@@ -155,6 +155,13 @@ def test_a_full_disk_leaves_the_notebook_whole(untimed, monkeypatch):
     assert story() == ["control, pair 1: done", "candidate, pair 1: interrupted", "candidate, pair 1: done"]
 
 
+def test_a_line_of_the_log_can_be_named_afterwards(untimed):
+    pilot, change = write_pilot(PINNED, budget="pairs = 1"), {"change": "FAKE_SAYS=plugged-in"}
+    for log, shown in ((None, None), ("plugged.in", True), ("started with", False)):
+        (entry,) = experiments.verify(pilot, Candidate(**change, log=log))
+        assert (entry.verdict.effect.shown, len(starts())) == (shown, 2)
+
+
 def test_the_budget_stops_it_between_pairs(untimed):
     (entry,) = experiments.verify(write_pilot(PINNED, budget="runs = 3"), FASTER)
     assert (entry.verdict.result, len(starts())) == (
@@ -221,7 +228,7 @@ def test_a_queued_experiment_runs_in_its_own_process_and_can_be_cancelled(cli):
 
 
 def test_a_queued_experiment_whose_pilot_has_changed_is_not_run(monkeypatch):
-    monkeypatch.setattr(experiments, "_start_a_worker", lambda notebook: None)
+    monkeypatch.setattr(experiments, "_start_a_worker", lambda notebook, numbers: None)
     experiments.enqueue(write_pilot(), FASTER)
     write_pilot("--max-num-seqs 2")
     experiments.work_through_queue(notebook())

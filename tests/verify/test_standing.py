@@ -59,6 +59,8 @@ def test_verdicts_land_on_the_findings_of_that_deployment_alone(cli, untimed):
         sum("profiler" in " ".join(start["argv"]) for start in starts()) == 2
     )  # the evidence is one of them
 
+    assert "profiler" in experiments.server_log(Notebook(Path(NOTEBOOK_NAME)), 2, 7)
+
     report = json.loads(cli("check", "run", "--format", "json").stdout)
     assert [(each["rule"], each["status"]) for each in report["findings"]] == [
         ("low_limit", "VERDICT"),
@@ -72,6 +74,7 @@ def test_verdicts_land_on_the_findings_of_that_deployment_alone(cli, untimed):
     assert statuses(capture("again")) == {"low_limit": "VERDICT", "other_seed": "REFUTED"}
     others = {
         "flag": {"flags": (*FLAGS, "--seed", "5")},
+        "unshown flag": {"flags": (*FLAGS, "--api-server-count", "4")},
         "cache": {"flags": FLAGS[:2]},
         "model": {"model": "another"},
         "load": {"load": Workload(requests=8, concurrency=2, input_tokens=4, output_tokens=3)},

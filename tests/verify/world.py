@@ -87,6 +87,7 @@ class World:
         engine, room = self.bench.engine, odd.get("room", 16_000)
         flags = self.design.commands[start.arm].settings(engine)
         tokens = min(room, int(start.pins.get("max_total_tokens") or flags.get("max_total_tokens", room)))
+        tokens -= tokens % int(flags.get("page_size", 1))
         blocks = start.pins.get("num_gpu_blocks_override", room // 16)
         sizes = {"num_gpu_blocks": blocks, "block_size": 16, "max_total_num_tokens": tokens}
         sizes = {

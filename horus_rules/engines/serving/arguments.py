@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 _OPTION = re.compile(r"--?[A-Za-z]")
+_ONE_VALUE = ("host", "port")  # so a word after that is the model, or a wrapper's own
 
 
 def parse(words: Sequence[str], aliases: Mapping[str, str]) -> dict[str, str]:
@@ -31,15 +32,16 @@ def parse(words: Sequence[str], aliases: Mapping[str, str]) -> dict[str, str]:
 
 def without(words: Sequence[str], flags: Collection[str], aliases: Mapping[str, str]) -> list[str]:
     """The command less these flags and their values. A group takes its fields with it."""
-    kept, is_dropping = [], False
+    kept, is_dropping, name = [], False, ""
     for word in _with_fields_apart(words, {flag.partition(".")[0] for flag in flags if "." in flag}, aliases):
         if _OPTION.match(word):
             name = name_of(word, aliases)
             drops = any(name == flag or name.startswith(f"{flag}.") for flag in flags)
             is_dropping = drops and "=" not in word
             kept += [word] * (not drops)
-        elif not is_dropping:
-            kept.append(word)
+        else:
+            kept += [word] * (not is_dropping)
+            is_dropping = is_dropping and name not in _ONE_VALUE
     return kept
 
 

@@ -31,6 +31,8 @@ _OWN_RENDEZVOUS = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 class Local(Deployment):
     started_by_us = True
     engine: Engine
+    words: tuple[str, ...]  # this and the next are known once it is started
+    variables_added: dict[str, str]
     _child: subprocess.Popen[bytes] | None = None
     _legacy = False
     _ready = False
@@ -98,7 +100,8 @@ class Local(Deployment):
         if self.options.recorder:
             added |= recorder.install(self.scratch / "plugin", server.staging / "recorder", environment)
         self.manifest.added = [*flags, *sorted(added)]
-        command = [*(self._nsys.launcher() if self._nsys else ()), *self.options.command, *flags]
+        self.words, self.variables_added = (*self.options.command, *flags), added
+        command = [*(self._nsys.launcher() if self._nsys else ()), *self.words]
         whole = {**environment, "PYTHONUNBUFFERED": "1", **added}
         self._child = self.family.start(command, whole, server.log, self.options.directory)
 

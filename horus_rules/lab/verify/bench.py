@@ -16,6 +16,7 @@ from horus_rules.lab.verify.evidence import manifest_of
 from horus_rules.lab.verify.gpus import Gpu, gpus_named
 from horus_rules.lab.verify.pilot import Pilot
 
+_NAME_THE_MODEL = ("model", "model_path", "config")
 PER_START = ("host", "port", "CUDA_VISIBLE_DEVICES")
 
 
@@ -34,7 +35,7 @@ class Bench:
         except HorusError as error:
             raise pilot.mistake(("server", "command"), str(error)) from None
         self.plans = [*map(load.prepare, pilot.workload.levels())]
-        self.material = quality.prepare(pilot.quality)
+        self.material = quality.prepare(self._quality())
         self.capture = manifest_of(pilot.evidence)
         # Pairs beyond the last look could decide nothing.
         self.most_pairs = max(planned_looks(pilot.budget.pairs), default=pilot.budget.pairs)
@@ -47,8 +48,26 @@ class Bench:
             )
         if not can_run(program, self.directory, command.environment(os.environ)):
             raise HorusError(f"`{program}` is not a program that can be run. Check its name, and the PATH.")
+        words = self.engine.arguments(command.words)
+        given = command.settings(self.engine).keys()
+        if (
+            words is not None
+            and given.isdisjoint(_NAME_THE_MODEL)
+            and (not words or words[0].startswith("-"))
+        ):
+            raise HorusError("Name the model first, before any flag, so that no change can take it away.")
         env = {name: value for name, value in command.env.items() if name not in PER_START}
         return Command(words=tuple(without(command.words, PER_START, self.engine.aliases)), env=env)
+
+    def _quality(self) -> quality.Quality:
+        """By default the gate asks as much at once as the load does, or it would miss large batches."""
+        chosen = self.pilot.quality
+        busiest = max(chosen.concurrency, *(plan.concurrency or 0 for plan in self.plans))
+        return (
+            chosen
+            if "concurrency" in chosen.model_fields_set
+            else chosen.model_copy(update={"concurrency": busiest})
+        )
 
     @cached_property
     def gpus(self) -> list[Gpu]:

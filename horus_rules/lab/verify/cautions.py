@@ -16,10 +16,12 @@ def cautions(verdict: Verdict, design: Design, valid: list[Pair], runs: list[Run
     if not valid:
         return
     yield from _of_the_claim(verdict, design, runs)
-    yield from _of_the_caches(verdict.arms["control"], verdict.arms["candidate"], design)
+    yield from _of_the_caches(verdict.arms["control"], verdict.arms["candidate"])
     for name, arm in verdict.arms.items():
         if not arm.levels[arm.best].meets_targets and (name == "control" or verdict.result != "rejected"):
             yield f"The {name} misses a latency target{' at every level of load' * (len(arm.levels) > 1)}."
+    if len({arm.best for arm in verdict.arms.values()}) > 1:
+        yield "The arms are best at different levels of load, so the ratio is only as fine as the sweep."
     other = verdict.whole_run if design.metric == "steady" else verdict.steady
     if verdict.outcome == "better" and other and other.ratio <= 1:
         yield "The steady and the whole-run figure disagree, so the gain may be in the ramp and the drain."
@@ -46,12 +48,12 @@ def _of_the_claim(verdict: Verdict, design: Design, runs: list[Run]) -> Iterator
         yield f"`{mechanism.metric}` did not move as the finding says, so the gain has another cause."
 
 
-def _of_the_caches(control: ArmFigures, candidate: ArmFigures, design: Design) -> Iterator[str]:
+def _of_the_caches(control: ArmFigures, candidate: ArmFigures) -> Iterator[str]:
     for name, arm in (("control", control), ("candidate", candidate)):
-        if not design.own_cache and max(arm.kv_tokens) < _SHRUNK * (arm.unpinned_kv_tokens or 0):
+        if max(arm.kv_tokens) < _SHRUNK * (arm.unpinned_kv_tokens or 0):
             yield (
                 f"Left to itself the {name} has a KV cache of {arm.unpinned_kv_tokens:,} tokens, and it ran "
-                f"with {max(arm.kv_tokens):,} to equal the other. If it needs the rest, try `--cache own`."
+                f"with {max(arm.kv_tokens):,}. The load can fill about {arm.kv_tokens_wanted:,}."
             )
     a, b = (arm.levels[arm.best].cache_hits for arm in (control, candidate))
     if a is None or b is None:

@@ -1,7 +1,7 @@
 """Whether the change took effect, by what the servers show, and whether it worked as the finding said."""
 
 from horus_rules.lab.verify.flags import differences, plain, settings_of
-from horus_rules.lab.verify.records import ARMS, Design, Run, finished
+from horus_rules.lab.verify.records import ARMS, Design, Kind, Run, finished
 from horus_rules.lab.verify.verdict import Effect, Mechanism
 
 _LEAST_MOVE = 0.01
@@ -9,7 +9,9 @@ _LEAST_MOVE = 0.01
 
 def effect_of(design: Design, runs: list[Run]) -> Effect | None:
     """None until each arm has started once."""
-    firsts = [next((run for run in finished(runs, arm=arm) if run.served), None) for arm in ARMS]
+    # What was timed counts, since a pin can undo a change.
+    kind: Kind | None = "timed" if all(finished(runs, "timed", arm) for arm in ARMS) else None
+    firsts = [next((run for run in finished(runs, kind, arm) if run.served), None) for arm in ARMS]
     if not (firsts[0] and firsts[1]):
         return None
     control, candidate = firsts[0], firsts[1]

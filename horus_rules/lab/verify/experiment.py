@@ -3,19 +3,21 @@
 import hashlib
 import json
 import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from horus_rules.diagnose.report import Report
 from horus_rules.engines.controls import CONTROLS
 from horus_rules.engines.serving import Engine, recognise
 from horus_rules.engines.serving.arguments import without
-from horus_rules.errors import HorusError
+from horus_rules.errors import HorusError, InputError
 from horus_rules.lab.statistics import Arm
 from horus_rules.lab.verify.bench import PER_START, Bench
 from horus_rules.lab.verify.claims import claimed
 from horus_rules.lab.verify.command import Command, flags_in, setting_named
-from horus_rules.lab.verify.pilot import Candidate
+from horus_rules.lab.verify.pilot import Candidate, Pilot
 from horus_rules.lab.verify.records import ARMS, Design, Limits
 from horus_rules.masking import Masker, secrets_in
 
@@ -29,8 +31,8 @@ class Experiment:
 
     @property
     def key(self) -> str:
-        """The same for what may share runs. The budget and the gate's settings can change on the way."""
-        parts = {"engine", "commands", "log", "own_cache", "workloads", "targets", "metric", "margin"}
+        """The same for what may share runs. The budget and the proofs asked for can change on the way."""
+        parts = {"engine", "commands", "own_cache", "workloads", "targets", "metric", "margin"}
         fixed = self.design.model_dump(mode="json", include=parts)
         fixed["workloads"] = [each | {"file": self.bench.workload_digest} for each in fixed["workloads"]]
         fixed["claim"] = self.design.claim and self.design.claim.model_dump(include={"rule", "watch"})
@@ -48,6 +50,28 @@ class Experiment:
         }
 
 
+def design_experiments(
+    pilot: Pilot, given: Sequence[Candidate], check: Callable[[], Report]
+) -> list[Experiment]:
+    """For the candidates given, else the pilot file's, else the first finding. `check` reads its evidence."""
+    bench, check = Bench(pilot), cache(check)
+    experiments: dict[str, Experiment] = {}
+    for at, request in enumerate(given or pilot.candidate or [Candidate()]):
+        is_for_a_finding = request.finding or not request.is_own
+        if is_for_a_finding and not pilot.evidence:
+            cause = "it names no `evidence`, so it has no findings"
+            raise InputError(pilot.file, cause, "Add a capture as `evidence`, or give a --change.")
+        report = check() if is_for_a_finding else None
+        try:
+            experiment = design_experiment(bench, request, report)
+        except HorusError as error:
+            if given or not pilot.candidate:
+                raise
+            raise pilot.mistake(("candidate", at), str(error)) from None
+        experiments.setdefault(experiment.key, experiment)
+    return list(experiments.values())
+
+
 def design_experiment(bench: Bench, request: Candidate, report: Report | None) -> Experiment:
     """`report` is of the pilot's evidence, for a candidate that names a finding."""
     pilot, engine, control = bench.pilot, bench.engine, bench.control
@@ -60,6 +84,8 @@ def design_experiment(bench: Bench, request: Candidate, report: Report | None) -
     named = request.model_copy(update={"finding": claim.rule, "remedy": claim.remedy}) if claim else request
 
     controls, masker = CONTROLS[engine.name], _masker(commands)
+    if clashing := changes.keys() & controls.unpinnable:
+        raise HorusError(f"`{clashing.pop()}` cannot be tested, since pinning the KV cache turns it off.")
     own_cache = request.cache == "own" or (
         request.cache == "auto" and any(map(controls.sizing.fullmatch, changes))
     )

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from horus_rules.errors import HorusError
+from horus_rules.errors import HorusError, InputError
 from horus_rules.lab.verify.records import Machine
 
 
@@ -61,6 +61,9 @@ def reserved(gpus: Sequence[Gpu]) -> Iterator[None]:
                 raise HorusError(
                     f"Another `verify` holds GPU {gpu.id}. Wait for it, or name other GPUs in server.gpus."
                 ) from None
+            except OSError as error:
+                step = "Set HORUS_LOCKS to a folder that all who share these GPUs can write to."
+                raise InputError(path, f"the GPU cannot be locked ({error.strerror})", step) from None
         yield
 
 

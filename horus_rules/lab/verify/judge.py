@@ -3,9 +3,10 @@
 from typing import Any
 
 from horus_rules.lab import quality, statistics
-from horus_rules.lab.quality import Gate, Material, Probe
+from horus_rules.lab.quality import Material, Probe
 from horus_rules.lab.statistics import Arm, Decision, Estimate
 from horus_rules.lab.verify.cautions import cautions
+from horus_rules.lab.verify.doubts import against_a_gain, against_a_refutation, rests_on_an_edge
 from horus_rules.lab.verify.effect import effect_of, mechanism_of
 from horus_rules.lab.verify.performance import arm_figures, broken_targets, score
 from horus_rules.lab.verify.records import ARMS, Design, Metric, Run, finished
@@ -14,6 +15,9 @@ from horus_rules.lab.verify.verdict import ArmFigures, PairResult, Result, Verdi
 from horus_rules.units import counted, format_share
 
 _STATUS = {"kept": "VERDICT", "refuted": "REFUTED"}
+_WINNERS: dict[str, Arm] = {"better": "candidate", "worse": "control"}
+
+Conclusion = tuple[Result, str, str | None]  # with its reason, and what it awaits
 
 
 def judge(design: Design, runs: list[Run], material: Material) -> Verdict:
@@ -70,7 +74,7 @@ def unprofiled(design: Design, runs: list[Run]) -> list[Arm]:
 
 def _conclude(
     verdict: Verdict, decision: Decision | None, design: Design, runs: list[Run], material: Material
-) -> tuple[Result, str, str | None]:
+) -> Conclusion:
     for run in runs:
         if run.arm == "candidate" and run.status == "failed" and run.kind != "profiled":
             return "failed", run.failure or "", None
@@ -78,59 +82,44 @@ def _conclude(
         return "no effect", f"The change did not take effect: {'; '.join(verdict.effect.proofs)}.", None
     if verdict.gate and verdict.gate.outcome == "fail":
         return "rejected", f"Its answers are worse. {verdict.gate.reason}", None
-    if decision and decision.outcome == "better":
+    winner, pairs = _WINNERS.get(verdict.outcome), counted(verdict.valid_pairs, "pair")
+    if winner and rests_on_an_edge(design, [p for p in pairs_of(design, runs) if not p.void], winner):
+        edge = f"The {winner} leads only by a level of load at the very edge of a target"
+        return "open", f"{edge}. More pairs, or levels nearer to each other, may settle it.", "pairs"
+    if winner == "candidate":
         return _if_faster(verdict, design, runs, material)
     if decision and decision.stops:
-        return *_if_not_faster(verdict, design), None
-    if len(verdict.pairs) > 1 and all(pair.void for pair in verdict.pairs[-2:]):
-        return "open", f"Two pairs in a row were void. In the last, {verdict.pairs[-1].void}.", None
+        return _if_not_faster(verdict, design)
+    void = [pair.void for pair in verdict.pairs if pair.void]
+    if len(void) > max(verdict.valid_pairs, 1):
+        return "open", f"Most pairs are void. In the last, {void[-1]}. Mend that, and use --again.", None
     if not decision:
         return "open", "No pair of runs has been compared yet.", "pairs"
     more = counted(decision.more_pairs or 1, "more pair")
-    return (
-        "open",
-        f"Undecided after {counted(decision.pairs, 'pair')}. About {more} would settle it.",
-        "pairs",
-    )
+    return "open", f"Undecided after {pairs}. About {more} would settle it.", "pairs"
 
 
-def _if_faster(
-    verdict: Verdict, design: Design, runs: list[Run], material: Material
-) -> tuple[Result, str, str | None]:
+def _if_faster(verdict: Verdict, design: Design, runs: list[Run], material: Material) -> Conclusion:
     if broken := list(broken_targets(verdict.arms["control"], verdict.arms["candidate"], design.targets)):
         return "rejected", f"It is faster, but {' and '.join(broken)}.", None
-    gate = verdict.gate or Gate(outcome="undecided", reason="No server has answered the gate.", checks=[])
-    if gate.outcome == "pass":
+    if doubt := next(against_a_gain(verdict, design), None):
+        return "open", doubt, None
+    if verdict.gate and verdict.gate.outcome == "pass":
         return "kept", "It is faster, and its answers are no worse.", None
-    failures = [run for run in runs if run.probe_failure and run.material == material.fingerprint]
-    if any(run.kind == "scoring" for run in failures):
-        return (
-            "open",
-            f"It is faster, but its answers could not be scored. {failures[-1].probe_failure}",
-            None,
-        )
-    awaits = "answers" if unprobed(runs, material) else None
-    return "open", f"It is faster, but its answers are not shown to hold. {gate.reason}", awaits
+    for run in finished(runs, "scoring"):
+        if run.probe_failure and run.material == material.fingerprint:
+            return "open", f"It is faster, but its answers could not be scored. {run.probe_failure}", None
+    reason = (
+        f"It is faster, but its answers are not shown to hold. {verdict.gate.reason if verdict.gate else ''}"
+    )
+    return "open", reason.strip(), "answers" if unprobed(runs, material) else None
 
 
-def _if_not_faster(verdict: Verdict, design: Design) -> tuple[Result, str]:
-    margin, control = format_share(design.margin), verdict.arms["control"]
-    if verdict.outcome == "worse":
-        return "refuted", "It is slower on this workload."
-    top = control.levels[-1]
-    if top.concurrency is None and top.meets_targets:
-        return "open", (
-            "Both arms served what arrived, inside the targets, and that does not measure their capacity. "
-            "Add higher rates, or use a concurrency."
-        )
-    if not (verdict.effect and verdict.effect.shown):
-        return "open", (
-            f"It gains less than {margin}, but nothing shows that the change took effect, so that refutes "
-            "nothing. Name a line of the candidate's log that would show it."
-        )
-    if verdict.outcome == "equivalent":
-        return "refuted", f"It is within {margin} of the control on this workload."
-    return "open", f"Dropped as hopeless: it gains less than {margin}, and may be a loss."
+def _if_not_faster(verdict: Verdict, design: Design) -> Conclusion:
+    if doubt := next(against_a_refutation(verdict, design), None):
+        return "open", doubt, None
+    found = "slower than" if verdict.outcome == "worse" else f"within {format_share(design.margin)} of"
+    return "refuted", f"It is {found} the control on this workload.", None
 
 
 def _scores(pairs: list[Pair], design: Design, metric: Metric) -> list[tuple[float, float]]:

@@ -4,7 +4,7 @@ import gzip
 import json
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -91,6 +91,16 @@ class Notebook:
 
     def latest(self, key: str) -> Entry | None:
         return next(reversed(self._entries("key = ?", key)), None)
+
+    def take_from_queue(self, among: Collection[int] = ()) -> Entry | None:
+        """Marks as started the one that has waited longest, unless it was cancelled just now."""
+        queued = [entry for entry in self._entries("state = 'queued'") if not among or entry.id in among]
+        for entry in sorted(queued, key=lambda each: each.queued or 0):
+            with self._open() as db:
+                taking = "UPDATE experiments SET state = 'started' WHERE id = ? AND state = 'queued'"
+                if db.execute(taking, [entry.id]).rowcount:
+                    return entry
+        return None
 
     def runs(self, experiment: int) -> list[Run]:
         with self._open() as db:

@@ -8,14 +8,12 @@ from horus_rules.lab.verify.verdict import ArmFigures, LevelFigures
 from horus_rules.units import format_duration, format_number
 
 _NO_WORSE = 0.05  # of a latency that the control misses too
+_NO_REUSE = 0.05
 
 
 def score(run: Run, design: Design, metric: Metric) -> float | None:
-    """Its best tokens a GPU inside the targets.
-
-    Each run picks its own level, so that one at the edge of a target shows up as noise and not as a win.
-    """
-    rate = _rate(run.levels[_best(run.levels, design.targets, design.metric)], metric)
+    """Its best tokens a GPU inside the targets. Each run picks its own level."""
+    rate = rate_of(run.levels[best_level(run.levels, design.targets, design.metric)], metric)
     return rate / run.gpu_count if rate else None
 
 
@@ -26,8 +24,9 @@ def arm_figures(timed: Sequence[Run], sizing: Sequence[Run], design: Design) -> 
         gpus=(timed[0].served and timed[0].served.gpus) or 0,
         kv_tokens=sorted({run.kv_tokens for run in timed if run.kv_tokens}),
         unpinned_kv_tokens=sizing[-1].kv_tokens if sizing else None,
+        kv_tokens_wanted=max(_cache_wanted(level) for level in timed[0].levels),
         levels=levels,
-        best=_best(levels, design.targets, design.metric),
+        best=best_level(levels, design.targets, design.metric),
     )
 
 
@@ -47,13 +46,27 @@ def broken_targets(control: ArmFigures, candidate: ArmFigures, targets: Limits) 
             yield f"its {tail} speed for a user is {found} tokens/s, against a target of {wanted}"
 
 
-def _best(levels: Sequence[Level | LevelFigures], targets: Limits, metric: Metric) -> int:
+def best_level(levels: Sequence[Level | LevelFigures], targets: Limits, metric: Metric) -> int:
     inside = [at for at, level in enumerate(levels) if _meets(level.ttft_ns, level.user_speed, targets)]
-    return max(inside, key=lambda at: _rate(levels[at], metric) or 0, default=0)
+    return max(inside, key=lambda at: rate_of(levels[at], metric) or 0, default=0)
 
 
-def _rate(level: Level | LevelFigures, metric: Metric) -> float | None:
+def rate_of(level: Level | LevelFigures, metric: Metric) -> float | None:
     return level.steady if metric == "steady" else level.whole_run
+
+
+def headroom(level: Level, targets: Limits) -> float | None:
+    """By what factor it is inside its nearest target."""
+    factors = [targets.ttft_ns / level.ttft_ns] if targets.ttft_ns and level.ttft_ns else []
+    factors += [level.user_speed / targets.user_speed] if targets.user_speed and level.user_speed else []
+    return min(factors, default=None)
+
+
+def _cache_wanted(level: Level) -> int:
+    """The requests in flight, or all of them where they arrive freely or come back to their prefixes."""
+    is_bounded = level.concurrency and (level.cache_hits or 0) + (level.shared_prefix or 0) < _NO_REUSE
+    share = min((level.concurrency or 0) / level.completed, 1) if is_bounded else 1
+    return round(share * ((level.input_tokens or 0) + (level.output_tokens or 0)))
 
 
 def _meets(ttft_ns: int | None, user_speed: float | None, targets: Limits) -> bool:
@@ -70,7 +83,7 @@ def _level(repeats: Sequence[Level], gpus: int, targets: Limits) -> LevelFigures
         return None if (value := middle(read)) is None else round(value)
 
     def rate(metric: Metric) -> float | None:
-        known = [value for level in repeats if (value := _rate(level, metric))]
+        known = [value for level in repeats if (value := rate_of(level, metric))]
         return geometric_mean(known) / gpus if len(known) == len(repeats) else None
 
     ttft_ns, user_speed = time(lambda level: level.ttft_ns), middle(lambda level: level.user_speed)

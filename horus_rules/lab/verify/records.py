@@ -1,5 +1,6 @@
 """What the notebook keeps of an experiment. Fields may be added, with defaults; none may change."""
 
+import re
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -144,6 +145,11 @@ class Run(Start):
     probe: Probe | None = None
     probe_failure: str | None = None
     watched: Watched | None = None
+
+    def with_log(self, log: str, pattern: str | None) -> "Run":
+        return self.model_copy(
+            update={"logged": bool(re.search(pattern, log, re.MULTILINE)) if pattern else None}
+        )
 
     @property
     def seconds(self) -> float:

@@ -122,6 +122,7 @@ class Runner:
         )
         self._lab.notebook.save(self._number, run)
         self._runs.append(run)
+        self._lab.tell(run, "starting", 0)
         scratch, family = self._workspace.open_scratch(self._number, run.number)
         try:
             yield run, scratch, family
@@ -134,8 +135,10 @@ class Runner:
         # What signals us may well have signalled the server, and a full disk is not the server's fault.
         is_excused = run.failure and (self._lab.signals or "No space left on device" in run.failure)
         status = "interrupted" if run.status == "running" or is_excused else run.status
-        run = run.model_copy(update={"status": status, "ended": time.time()})
         log = self._workspace.log(self._number, run.number, self._experiment.masker)
+        run = run.model_copy(update={"status": status, "ended": time.time()}).with_log(
+            log, self._experiment.design.log
+        )
         self._lab.notebook.save(self._number, run, files | {"server.log": log.encode()})
         self._runs[run.number - 1] = run
         self._verdict = judge(self._experiment.design, self._runs, self._bench.material)

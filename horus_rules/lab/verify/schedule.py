@@ -9,7 +9,7 @@ from horus_rules.lab.verify.judge import unprobed, unprofiled
 from horus_rules.lab.verify.records import ARMS, Design, Run, Start, finished
 from horus_rules.lab.verify.verdict import Verdict
 
-_HEADROOM = 0.99  # for a size that moves between starts
+_OF_ONE_THAT_MOVES, _OF_ONE_THAT_GROWS = 0.99, 0.9  # the share of a cache that a pin can count on
 
 
 def next_starts(
@@ -61,11 +61,13 @@ def _pair(design: Design, pair: int) -> list[Start]:
 def _pins(design: Design, runs: list[Run], arm: Arm) -> dict[str, int]:
     """To the smallest cache that has been seen: in either arm, unless its size is the change."""
     own = _unforced(runs, arm)
-    sizes = {
-        cache.tokens for each in ([arm] if design.own_cache else ARMS) for cache in _unforced(runs, each)
-    }
-    if len(sizes) > 1:
-        return own[0].resized(int(min(sizes) * _HEADROOM))
+    seen = [cache for each in ([arm] if design.own_cache else ARMS) for cache in _unforced(runs, each)]
+    sizes = {cache.tokens for cache in seen}
+    share = (
+        _OF_ONE_THAT_GROWS if any(c.can_grow for c in seen) else _OF_ONE_THAT_MOVES if len(sizes) > 1 else 1
+    )
+    if share < 1:
+        return own[0].resized(int(min(sizes) * share))
     return {} if arm in design.pinned_by_user else own[0].pins
 
 

@@ -1,7 +1,5 @@
 """One command's experiments: the locks, the clearing up after a kill, progress, and cancelling."""
 
-import os
-import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -42,23 +40,32 @@ class Interrupted(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
-def enter(notebook: Notebook, experiment: Experiment, state: State, again: bool = False) -> int:
-    """Its number in the notebook: that of the same experiment, if it is there, unless `again`."""
+def enter(notebook: Notebook, experiment: Experiment, state: State | None, again: bool = False) -> int:
+    """Its number in the notebook: that of the same experiment, if it is there, unless `again`.
+
+    With no `state`, it keeps the one that it has.
+    """
     earlier = None if again else notebook.latest(experiment.key)
     runs = notebook.runs(earlier.id) if earlier else []
+    if earlier and earlier.design.log != experiment.design.log:
+        runs = [_read_again(notebook, earlier.id, run, experiment.design.log) for run in runs]
     fields = {
         "pilot": str(experiment.bench.pilot.file.absolute()),
         "request": experiment.request_as_stored(),
         "design": experiment.design,
         "verdict": judge(experiment.design, runs, experiment.bench.material),
-        "state": state,
-        "queued": time.time() if state == "queued" else None,
         "stopped": None,
-    }
+    } | ({"state": state, "queued": time.time() if state == "queued" else None} if state else {})
     if not earlier:
         return notebook.add(key=experiment.key, **fields)
     notebook.update(earlier.id, **fields)
     return earlier.id
+
+
+def _read_again(notebook: Notebook, number: int, run: Run, pattern: str | None) -> Run:
+    run = run.with_log(notebook.files(number, run.number).get("server.log", b"").decode(), pattern)
+    notebook.save(number, run)
+    return run
 
 
 class Session:
@@ -71,25 +78,21 @@ class Session:
         query: Callable[[Path, str], Answer],
         listener: Listener,
     ) -> None:
-        self._notebook, self._experiments, self._query, self._listener = (
-            notebook,
-            experiments,
-            query,
-            listener,
-        )
+        self._notebook, self._experiments = notebook, experiments
+        self._query, self._listener = query, listener
         self._bench, self._workspace = experiments[0].bench, Workspace(notebook.path)
         self._numbers: list[int] = []
         self._doing: tuple[Run, str, float] | None = None
         self._outlook: tuple[int, int, float | None] = (0, 0, None)  # starts made and to come, and seconds
 
-    def run(self, again: bool = False) -> list[Entry]:
+    def run(self, state: State | None = "started", again: bool = False) -> list[Entry]:
         with holding_signals() as signals:
             if ended := self._workspace.clear_up(self._notebook, self._experiments[0].masker):
                 self._listener.on_note(
                     f"Ended {counted(ended, 'process', 'processes')} that a killed run had left."
                 )
             with gpus.reserved(self._bench.gpus):
-                self._numbers = [enter(self._notebook, each, "started", again) for each in self._experiments]
+                self._numbers = [enter(self._notebook, each, state, again) for each in self._experiments]
                 for experiment, number in zip(self._experiments, self._numbers, strict=True):
                     self._run_one(experiment, number, signals)
         return [self._notebook.entry(number) for number in self._numbers]
@@ -165,11 +168,10 @@ class Session:
             experiment=number,
             name=experiment.design.name,
             run=run.number,
+            waiting=self._numbers[self._numbers.index(number) + 1 :],
             stage=f"{run.title}: {stage}",
             stage_done=done,
             runs_made=made,
             runs_left=ahead,
             seconds_left=seconds and seconds - spent,
-            host=socket.gethostname(),
-            pid=os.getpid(),
         )

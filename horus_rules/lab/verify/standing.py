@@ -16,7 +16,7 @@ from horus_rules.lab.verify.records import Design, Run, finished
 FlagValues = Mapping[str, tuple[str | None, str | None]]  # requested and effective
 F = TypeVar("F", bound=Finding)
 
-_SAME_CACHE, _SAME_LENGTH = 0.05, 0.2
+_SAME_CACHE, _SAME_LOAD = 0.05, 0.2
 
 
 def with_verdicts(report: Report, notebook: Path, flags: Callable[[], FlagValues]) -> Report:
@@ -47,7 +47,7 @@ def _with_verdicts(report: Report, notebook: Notebook, flags: Callable[[], FlagV
             if each[0].design.claim and each[0].design.claim.rule == finding.rule
         )
         trials = [_trial(entry, _is_same_load(report, controls)) for entry, controls in own]
-        return finding.model_copy(update={"trials": trials, "status": _status(trials)})
+        return finding.model_copy(update={"trials": trials, "status": _status(trials, finding)})
 
     findings = sorted(map(marked, report.findings), key=lambda finding: finding.status == "REFUTED")
     changes = {
@@ -60,13 +60,14 @@ def _with_verdicts(report: Report, notebook: Notebook, flags: Callable[[], FlagV
     return report.model_copy(update=changes)
 
 
-def _status(trials: list[Trial]) -> str:
+def _status(trials: list[Trial], finding: Finding) -> str:
     """A gain confirms the finding unless the finding's own metric stood still."""
     counted = [trial for trial in trials if trial.same_load is not False]
     if any(trial.result == "kept" and trial.metric_moved is not False for trial in counted):
         return "VERDICT"
-    has_a_gain = any(trial.outcome == "better" for trial in counted)
-    return "REFUTED" if any(trial.result == "refuted" for trial in counted) and not has_a_gain else "DRAFT"
+    # A finding with no bound is about latency or start-up, and never promised more tokens.
+    is_spared = finding.bound is None or any(trial.outcome == "better" for trial in counted)
+    return "REFUTED" if any(trial.result == "refuted" for trial in counted) and not is_spared else "DRAFT"
 
 
 def _trial(entry: Entry, same_load: bool | None) -> Trial:
@@ -78,6 +79,7 @@ def _trial(entry: Entry, same_load: bool | None) -> Trial:
         reason=verdict.reason.splitlines()[0],
         pairs=verdict.valid_pairs,
         metric_moved=verdict.mechanism.moved if verdict.mechanism else None,
+        effect_shown=bool(verdict.effect and verdict.effect.shown),
         same_load=same_load,
         **verdict.model_dump(
             include={"result", "outcome", "ratio", "interval", "confidence", "ceiling", "above_bound"}
@@ -97,7 +99,7 @@ def _is_same_deployment(
         return False
     if first.machine.driver and {device.name for device in report.devices} - {None, *first.machine.gpus}:
         return False
-    if run.kv_tokens and abs(run.kv_tokens / served.cache.tokens - 1) > _SAME_CACHE:
+    if run.kv_tokens and abs(run.kv_tokens / (served.cache.stated or served.cache.tokens) - 1) > _SAME_CACHE:
         return False
 
     return _has_same_flags(flags(), design, controls)
@@ -116,7 +118,7 @@ def _has_same_flags(known: FlagValues, design: Design, controls: list[Run]) -> b
         if was_asked_for or (is_a_setting(name, design) and name not in unsteady):
             ours = {plain(each[name]) for each in (served.requested, served.effective) if name in each}
             theirs = {plain(value) for value in (requested, effective) if value is not None}
-            if ours.isdisjoint(theirs) and (ours or (requested and name.isupper())):
+            if ours.isdisjoint(theirs) and (ours or requested):
                 return False
     return bool(known) and named <= known.keys()
 
@@ -128,15 +130,15 @@ def _is_same_load(report: Report, controls: list[Run]) -> bool | None:
     if not (found and found.completed and levels):
         return None
 
-    def is_near(theirs: int | None, ours: int | None, requests: int) -> bool:
-        return (
-            not (theirs and ours)
-            or abs(theirs / (found.completed or 1) / (ours / requests) - 1) <= _SAME_LENGTH
-        )
+    theirs = _shape(found.completed, found.input_tokens, found.output_tokens, found.length_ns)
+    for level in (level for level in levels if level.concurrency == found.concurrency):
+        ours = _shape(level.completed, level.input_tokens, level.output_tokens, level.duration_ns)
+        compared = list(zip(theirs, ours, strict=True))[: 2 if level.concurrency else 3]
+        if all(abs(a / b - 1) <= _SAME_LOAD for a, b in compared if a and b):
+            return True
+    return False
 
-    return any(
-        found.concurrency == level.concurrency
-        and is_near(found.input_tokens, level.input_tokens, level.completed)
-        and is_near(found.output_tokens, level.output_tokens, level.completed)
-        for level in levels
-    )
+
+def _shape(requests: int, *totals: int | None) -> list[float]:
+    """For each request: its tokens in and out, and the time, which under open arrivals tells their rate."""
+    return [(total or 0) / requests for total in totals]

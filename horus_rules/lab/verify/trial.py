@@ -5,7 +5,7 @@ import os
 import re
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from horus_rules.engines.controls import CONTROLS
 from horus_rules.engines.flags import spell
 from horus_rules.errors import HorusError
 from horus_rules.ingest.records.capture_files import Manifest
+from horus_rules.ingest.records.logs import reader as logs
 from horus_rules.lab import quality
 from horus_rules.lab.capture import CaptureOptions
 from horus_rules.lab.capture.causes import explain
@@ -38,11 +39,12 @@ def command_for(experiment: Experiment, start: Start) -> Command:
     """With its pin and its GPUs."""
     bench, server = experiment.bench, experiment.bench.pilot.server
     added = [word for flag, value in start.pins.items() for word in spell(flag, value).split()]
+    refused = CONTROLS[bench.engine.name].unpinnable if start.pins else ()
     if (visible := server.second_gpus if start.slot else bench.visible) is not None:
         added.append(f"CUDA_VISIBLE_DEVICES={visible}")
     if server.gpus:  # so that the numbers are those of `nvidia-smi`
         added.append("CUDA_DEVICE_ORDER=PCI_BUS_ID")
-    return experiment.commands[start.arm].changed(bench.engine, added)
+    return experiment.commands[start.arm].changed(bench.engine, added, refused)
 
 
 def options_for(experiment: Experiment, start: Start, **more: Any) -> CaptureOptions:
@@ -80,18 +82,16 @@ class Trial:
         with self._noting_failure():
             self._tell("starting", 0)
             await self._deployment.start()
-            manifest = self._deployment.manifest
-            exact = (*manifest.command, *(word for word in manifest.added if not word.isupper()))
-            self._note(command=self.run.command.model_copy(update={"words": exact}).masked(self._masker))
+            exact = Command(
+                words=self._deployment.words, env=self.run.command.env | self._deployment.variables_added
+            )
+            self._note(command=exact.masked(self._masker))
             await self._deployment.wait_until_ready()
             await unless_it_dies(self._deployment, self._read_back())
 
     async def measure(self, earlier: list[Probe]) -> None:
         with self._noting_failure():
             await unless_it_dies(self._deployment, self._measure(earlier))
-            if pattern := self._experiment.design.log:
-                log = self._server.log.read_text(errors="replace")
-                self._note(logged=bool(re.search(pattern, log, re.MULTILINE)))
             self._note(status="done")
 
     @contextmanager
@@ -115,9 +115,15 @@ class Trial:
             gpus=found.gpus,
             cache=cache,
             effective=self._masker.document(found.effective),
-            requested=self._masker.document(self._deployment.manifest.requested),
+            requested=self._masker.document(self._logged_flags() | self._deployment.manifest.requested),
         )
         self._note(served=served)
+
+    def _logged_flags(self) -> dict[str, str]:
+        """Those that its log says it was given, which include a wrapper's own."""
+        with suppress(HorusError, IndexError):
+            return dict(logs.read(self._server.log)[-1].requested)
+        return {}
 
     async def _measure(self, earlier: list[Probe]) -> None:
         bench = self._experiment.bench
@@ -155,7 +161,10 @@ class Trial:
     async def _hit_tokens(self) -> float | None:
         status, text = await self._server.metrics(self._timeout)
         counts = re.findall(rf"^{self._controls.hit_counter}(?:\{{.*\}})? (\S+)", text, re.MULTILINE)
-        return sum(map(float, counts)) if status == 200 else None  # a counter appears with its first hit
+        is_counting = status == 200 and f"\n{self._experiment.design.engine}:" in f"\n{text}"
+        return (
+            sum(map(float, counts)) if is_counting else None
+        )  # a counter may appear only with its first hit
 
     async def _probe(self, earlier: list[Probe]) -> None:
         material, engine = self._experiment.bench.material, self._experiment.design.engine

@@ -8,7 +8,6 @@ from horus_rules.lab.verify.flags import Flags, differences, settings_of, stated
 from horus_rules.lab.verify.records import ARMS, Design, Level, Run, finished
 from horus_rules.units import format_share
 
-SAME_CACHE = 0.001  # blocks of different sizes round differently
 HITS_APART = 0.05
 _FREE_LENGTHS_APART = 0.1  # where replies end by themselves
 
@@ -58,12 +57,13 @@ def _by_itself(run: Run, flags: Flags, norm: Flags) -> Iterator[str]:
 
 
 def _between(design: Design, control: Run, candidate: Run) -> Iterator[str]:
-    a, b = control.kv_tokens or 0, candidate.kv_tokens or 0
-    if not design.own_cache and abs(a - b) > SAME_CACHE * a:
+    assert control.served and candidate.served
+    a, b = control.served.cache.tokens, candidate.served.cache.tokens
+    # Blocks of different sizes round differently.
+    if not design.own_cache and abs(a - b) >= max(control.served.cache.block, candidate.served.cache.block):
         yield f"the KV caches differ: {a:,} tokens for the control and {b:,} for the candidate"
     if (control.machine.host, control.machine.gpus) != (candidate.machine.host, candidate.machine.gpus):
         yield "its runs were on different machines"
-    assert control.served and candidate.served
     if design.is_same_program:
         if control.served.version != candidate.served.version:
             yield f"the engine's version went from {control.served.version} to {candidate.served.version}"

@@ -65,6 +65,7 @@ class ArmFigures(Record):
     gpus: int  # 0 on a CPU, where the figures are of the server
     kv_tokens: list[int]  # each size that was read back
     unpinned_kv_tokens: int | None
+    kv_tokens_wanted: int  # about the most that the load could fill
     levels: list[LevelFigures]
     best: int  # the level with the most tokens inside the targets, or else the lightest
 

@@ -7,9 +7,9 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
 
 import psutil
+from pydantic import Field
 
 from horus_rules.errors import InputError
 from horus_rules.lab.capture.processes import Family
@@ -20,19 +20,24 @@ from horus_rules.masking import Masker
 _MOST_LOG_BYTES = 16 * 2**20
 
 
+class InUseError(InputError):
+    """Another process holds the notebook."""
+
+
 class Live(Record):
     """What a running `verify` is doing."""
 
     experiment: int
     name: str
-    run: int
     stage: str
-    stage_done: float  # from 0 to 1
-    runs_made: int  # this and the next two are of all the command's experiments
-    runs_left: int  # at most
-    seconds_left: float | None  # at most; an estimate from the runs so far
-    host: str
-    pid: int
+    stage_done: float = 0  # from 0 to 1
+    run: int = 0  # none yet
+    waiting: list[int] = Field(default_factory=list)  # the same command's later experiments
+    runs_made: int = 0  # this and the next two count those too
+    runs_left: int = 0  # at most
+    seconds_left: float | None = None  # at most; an estimate from the runs so far
+    host: str = Field(default_factory=socket.gethostname)
+    pid: int = Field(default_factory=os.getpid)
 
 
 class Workspace:
@@ -51,7 +56,7 @@ class Workspace:
             except BlockingIOError:
                 who = f" (process {live.pid} on {live.host})" if (live := self.live()) else ""
                 step = "Wait for it, add --detach to queue behind it, or name another notebook."
-                raise InputError(
+                raise InUseError(
                     self._notebook, f"another `verify` is using this notebook{who}", step
                 ) from None
             try:
@@ -59,10 +64,11 @@ class Workspace:
             finally:
                 (self._folder / "live.json").unlink(missing_ok=True)
 
-    def worker_log(self) -> IO[bytes]:
+    @property
+    def worker_log(self) -> Path:
         """For a detached process, which has no terminal."""
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        return (self._folder / "worker.log").open("ab")
+        return self._folder / "worker.log"
 
     def publish(self, live: Live) -> None:
         with suppress(OSError):  # a full disk is told when a run is saved

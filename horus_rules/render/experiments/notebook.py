@@ -46,11 +46,15 @@ def standing(entry: Entry, live: Live | None) -> str:
         return entry.verdict.result
     if entry.state != "started":
         return entry.state
+    if live and entry.id in live.waiting:
+        return "queued"
     return "running" if live and live.experiment == entry.id else "stopped" if entry.stopped else "unfinished"
 
 
 def progress(live: Live) -> str:
     done = f" {live.stage_done:.0%}" * bool(live.stage_done)
+    if not live.run:
+        return f"{live.stage}."
     left = f", about {format_wait(live.seconds_left)}" if live.seconds_left else ""
     return f"{live.stage}{done}. At most {counted(live.runs_left, 'run')} left{left}."
 
