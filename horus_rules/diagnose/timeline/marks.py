@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from horus_rules.diagnose.browse.rows import Events
-from horus_rules.diagnose.timeline.chart import Lane
+from horus_rules.diagnose.timeline.chart import Lane, Stretch
 from horus_rules.diagnose.timeline.events import Event, event_of
 from horus_rules.diagnose.timeline.kinds import KINDS
 from horus_rules.diagnose.timeline.track import pieces
@@ -25,9 +25,11 @@ class Marks(Lane):
     def __len__(self) -> int:
         return len(self.every)
 
-    @property
-    def longest(self) -> int:
-        return int((self.every.end - self.every.start).argmax())
+    def longest(self, stretch: Stretch) -> int:
+        """Of those that touch the stretch, if any do: a server's evidence outlasts its trace."""
+        start, end = self.every.start, self.every.end
+        touches = (end >= stretch[0]) & (start < stretch[1])
+        return int(np.where(touches | ~touches.any(), end - start, -1).argmax())
 
     def after(self, moment: int) -> int:
         """The first that starts later, which may be one past the last."""

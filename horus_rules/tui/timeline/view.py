@@ -135,7 +135,7 @@ class View:
             self.change_lane(1)
         self.marks = marks
         if marks:
-            self._visit(marks.longest)
+            self._visit(marks.longest(self.chart.focus))
 
     def next_mark(self, by: int) -> None:
         """Counts from the last one visited while the cursor is on it, and from the cursor otherwise."""
