@@ -1,7 +1,7 @@
 """From a capture to a verdict on a real engine, on the CPU: python -m benchmarks.verdicts ENGINE FOLDER.
 
-The server has a limit of one request for sixteen clients. The first finding's remedy must be kept, and changes
-that do nothing must not. Run it again with the same folder to resume.
+The server runs one request at a time for sixteen clients. The first finding's remedy must be kept, and
+changes that do nothing must not. Run it again with the same folder to resume.
 """
 
 import argparse
