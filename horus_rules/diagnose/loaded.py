@@ -31,7 +31,7 @@ class LoadedRun:
         return run_query(self.analysis.program.check_query(expression), self.analysis)
 
     def sql(self, expression: str) -> str:
-        """The statements that `query` runs."""
+        """Statements that give the query's answer."""
         return self.analysis.evaluator.sql(as_collection(self.analysis.program.check_query(expression)))
 
     def timeline(self) -> Timeline:
