@@ -2,6 +2,7 @@
 
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -68,12 +69,19 @@ def explore(
             hardware=hardware or (),
             notebook=options.notebook_from(notebook, inputs or ()),
         )
+    import asyncio
+
     from horus_rules.tui.app import Explorer
-    from horus_rules.tui.experiments.follower import follow
     from horus_rules.tui.pace import PacedSession
 
     app = Explorer(PacedSession(inputs or (), chosen))
-    app.call_later(follow, app, pilot, keeps_notebook=notebook is not None)
+
+    async def follow_experiments() -> None:
+        # Importing it takes as long as all that comes before the first paint.
+        follower = await asyncio.to_thread(import_module, "horus_rules.tui.experiments.follower")
+        follower.follow(app, pilot, keeps_notebook=notebook is not None)
+
+    app.call_after_refresh(app.run_worker, follow_experiments)
     app.run()
     is_idle = app.session.close(_PATIENCE_SECONDS)
     if app.bugs or app.return_code:
