@@ -24,6 +24,7 @@ from horus_rules.tui.widgets.tabs import TabBar
 
 _DOORWAY = "_default"  # Textual's first mode, which holds the chooser or the loading screen
 _WATCH_SECONDS = 1
+_CHECKING = "check"  # 80 columns leave ten beside the tabs
 _STYLE_SHEETS = sorted(Path(__file__).parent.rglob("*.tcss"), key=lambda path: (len(path.parts), path))
 
 
@@ -102,7 +103,7 @@ class Explorer(ForgivingApp):
         self._cover_with(ChooserScreen(self.open, can_go_back=self.current_mode != _DOORWAY, trouble=trouble))
 
     def action_check_again(self) -> None:
-        self._tell("checking…")
+        self._tell(_CHECKING)
         self._start_loading(())
 
     def _cover_with(self, screen: ChooserScreen | LoadingScreen) -> None:
@@ -137,7 +138,7 @@ class Explorer(ForgivingApp):
                 await self._loaded(trouble, is_another=bool(inputs))
 
     async def _loaded(self, trouble: Exception | None, is_another: bool) -> None:
-        self._tell("not up to date: ^r says why" if trouble and not is_another else "")
+        self._tell("stale (^r)" if trouble and not is_another else "")
         while is_another and isinstance(self.screen, ModalScreen):
             await self.pop_screen()
         if trouble and is_another:
@@ -152,8 +153,8 @@ class Explorer(ForgivingApp):
     def on_progressed(self, message: Progressed) -> None:
         if isinstance(self.screen, LoadingScreen):
             self.screen.advance(message.stage, message.done)
-        elif self.activity.startswith("checking"):
-            self._tell(f"checking {message.done:.0%}")
+        elif self.activity.startswith(_CHECKING):
+            self._tell(f"{_CHECKING} {message.done:.0%}")
 
     def _tell(self, activity: str) -> None:
         self.activity = activity

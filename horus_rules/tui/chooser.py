@@ -40,7 +40,7 @@ class ChooserScreen(Screen[None]):
     """
     AUTO_FOCUS = "PagedTable"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "open", "Open", priority=True, tooltip="Open it or what is marked; enter a folder"),
+        Binding("enter", "open", "Open", tooltip="Open it or what is marked; enter a folder"),
         Binding("space", "mark", "Mark", tooltip="Mark several files or folders of one run"),
         Binding("o", "open(True)", "Whole folder", tooltip="Open all that the folder holds as one run"),
         Binding("backspace", "up", "Up", tooltip="To the folder above"),
@@ -55,7 +55,7 @@ class ChooserScreen(Screen[None]):
         self._table, self._error = PagedTable(), Document("This cannot be opened", id="trouble")
         self._found: list[Nearby] = []
         self._marked: list[Path] = []
-        self._can_go_back = can_go_back
+        self._can_go_back, self._table.takes_enter = can_go_back, False
 
     def compose(self) -> ComposeResult:
         yield Static(

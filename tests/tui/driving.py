@@ -61,6 +61,13 @@ class User:
         for _ in range(times):
             await self.click(offset=(lines[y].index(text), y))
 
+    async def burst(self, *keys):
+        """All at once, as over a slow connection."""
+        for key in keys:
+            self.app.post_message(events.Key(key, key if len(key) == 1 else None))
+        await self.pilot.pause(0.1)
+        await self.settle()
+
     async def paste(self, text):
         """Quicker than typing it."""
         self.app.post_message(events.Paste(text))

@@ -53,5 +53,17 @@ async def test_a_saved_rule_runs_overwrites_nothing_and_reloads(tmp_path, monkey
         saved = (file := rules / "waits.horus").read_text()
         await user.edit(file, saved.replace("g.duration", "g.length"))
         assert "waits.horus:" in user.messages[-1] and "events cover" in user.screen
+        assert "stale" in user.screen
         await user.edit(file, saved.replace("0%", "90%"))
-        assert "They cover" in user.screen and "not up to date" not in user.screen
+        assert "They cover" in user.screen and "stale" not in user.screen
+
+
+@in_a_loop
+async def test_keys_that_arrive_together_keep_their_order(demo):
+    async with exploring(demo) as user:
+        await user.press("5", "i")
+        await user.burst(*"steps", "enter")
+        assert "─ 18 steps ─" in user.screen
+        await user.press("escape")
+        await user.burst("j", "j", "enter")
+        assert "step 2 (decode)" in user.screen.splitlines()[1]

@@ -51,7 +51,7 @@ class FindingsScreen(RunScreen):
     """
     AUTO_FOCUS = "#answers"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "follow", "Follow", priority=True, tooltip="Go to its evidence, steps or flags"),
+        Binding("enter", "follow", "Follow", tooltip="Go to its evidence, steps or flags"),
         Binding("r", "rule", "Rule", tooltip="The rule's source, with its values filled in"),
         Binding("t", "timeline", "Timeline", tooltip="Show its evidence on the timeline"),
         Binding("x", "experiment", "Try", tooltip="Try a remedy in an experiment"),
@@ -67,7 +67,7 @@ class FindingsScreen(RunScreen):
         self._table = PagedTable(id="answers")
         self._filter, self._about, self._rule = Filter(self._table), Document(id="about"), Document(id="rule")
         self._listed: list[RuleAnswer] = []
-        self._all, self._area = False, ""
+        self._all, self._area, self._table.takes_enter = False, "", False
 
     def body(self) -> ComposeResult:
         yield from (self._table, Horizontal(self._about, self._rule), self._filter)

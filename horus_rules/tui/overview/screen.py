@@ -33,7 +33,7 @@ class OverviewScreen(RunScreen):
     """
     AUTO_FOCUS = "#areas"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "open", "Open area", priority=True, tooltip="The answers of the area's rules"),
+        Binding("enter", "open", "Open area", tooltip="The answers of the area's rules"),
         Binding("d", "define", "Definitions", tooltip="The metrics, each with its definition"),
         Binding("escape", "leave_metrics", "Back", tooltip="Back to the areas"),
         Binding("tab", "app.focus_next", "Next pane", tooltip="The next pane"),
@@ -45,6 +45,7 @@ class OverviewScreen(RunScreen):
         self._summary.border_subtitle = "tab to scroll"
         self._start = Document(TOP, id="start")
         self._definition.can_focus = self._start.can_focus = False
+        self._areas.takes_enter = False
         yield self._summary
         yield Vertical(self._areas, self._start, self._metrics, self._definition, id="tables")
 

@@ -13,6 +13,8 @@ from horus_rules.lang.source import Problem
 from horus_rules.tui.highlighting import COLOURS, tokens
 from horus_rules.tui.text import lines
 
+_ACTIONS = {"enter": "run", "tab": "complete", "up": "up", "down": "down", "escape": "leave"}
+
 
 class Editor(TextArea):
     def __init__(self) -> None:
@@ -56,6 +58,12 @@ class Editor(TextArea):
             wrong = Style(color=Color.parse(colours["text-error"]).rich_color, underline=True, bold=True)
             line.stylize(wrong, start, start + max(place.end - place.start, 1))
         return line
+
+    async def on_key(self, event: events.Key) -> None:
+        """These are the screen's, but in their turn: a binding with priority overtakes what was typed."""
+        if action := _ACTIONS.get(event.key):
+            event.stop().prevent_default()
+            await self.app.run_action(action, self.screen)
 
     def on_paste(self, event: events.Paste) -> None:
         event.text = lines(event.text.replace("\r\n", "\n").replace("\r", "\n"))

@@ -32,16 +32,16 @@ class QueryScreen(RunScreen):
     """
     AUTO_FOCUS = "#results"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "run", "Run", priority=True, tooltip="Run the query"),
-        Binding("enter", "follow", "Follow", priority=True, tooltip="Walk to the row, or run the example"),
-        Binding("tab", "complete", "Complete", priority=True, tooltip="Complete the word"),
-        Binding("down", "down", show=False, priority=True, tooltip="The next completion, or a later query"),
-        Binding("up", "up", show=False, priority=True, tooltip="The completion before, or an earlier query"),
-        Binding("escape", "leave", "To results", priority=True, tooltip="Leave the editor"),
+        Binding("enter", "run", "Run", tooltip="Run the query"),
+        Binding("enter", "follow", "Follow", tooltip="Walk to the row, or run the example"),
+        Binding("tab", "complete", "Complete", tooltip="Complete the word"),
+        Binding("down", "down", show=False, tooltip="The next completion, or a later query"),
+        Binding("up", "up", show=False, tooltip="The completion before, or an earlier query"),
+        Binding("escape", "leave", "To results", tooltip="Leave the editor"),
         Binding("i,slash", "write", "Edit", tooltip="Go to the editor"),
         Binding("w", "walk", "Walk all", tooltip="Walk the whole answer, to sort and filter it"),
         Binding("e", "examples", show=False, tooltip="Show the examples again"),
-        Binding("ctrl+s", "save", "Save as rule", priority=True, tooltip="Save the query as a rule"),
+        Binding("ctrl+s", "save", "Save as rule", tooltip="Save the query as a rule"),
     ]
 
     def __init__(self) -> None:
@@ -51,6 +51,7 @@ class QueryScreen(RunScreen):
         self._offers: list[Completion] = []
         self._answer: results.Shown | None = None
         self._history: list[str] = []
+        self._table.takes_enter = False
         self._settled = ""  # a text that was run, completed or put there, and so needs no completing
         self._editor.border_title, self._menu.can_focus, self._menu.display = "Query", False, False
 

@@ -32,7 +32,7 @@ class WalkScreen(RunScreen):
     """
     AUTO_FOCUS = "#list"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "follow", "Follow", priority=True, tooltip="Go to the row or along the edge"),
+        Binding("enter", "follow", "Follow", tooltip="Go to the row or along the edge"),
         Binding(
             "escape,backspace,left_square_bracket",
             "step(-1)",
@@ -55,6 +55,7 @@ class WalkScreen(RunScreen):
         self._preview = PagedTable(id="preview", has_cursor=False)
         self._shown: Rows | list[Link] = []
         self._listed_stop = Stop("run", RUN)  # behind the trail while the next is being read
+        self._list.takes_enter = False
         self._site: Row | None = None
         self._graph_shape: object = None
 

@@ -67,6 +67,8 @@ class PagedTable(ScrollView, can_focus=True):
         self._wanted: list[int] = []  # each column's widest cell so far
         self._widths: list[int] = []
         self._centred = False
+        # Else enter is the screen's, to name in the footer. With priority it would overtake the keys before.
+        self.takes_enter = True
         self._drawn: LRUCache[object, Strip] = LRUCache(4 * _PAGE)
 
     def show(self, sheet: Sheet, cursor: int = 0) -> None:
@@ -104,6 +106,9 @@ class PagedTable(ScrollView, can_focus=True):
 
     def action_scroll_right(self) -> None:
         self.scroll_relative(x=_SIDEWAYS, animate=False)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action != "choose" or self.takes_enter
 
     def action_choose(self) -> None:
         if self.sheet.count:

@@ -35,7 +35,7 @@ class TabBar(Widget):
                 plain("synthetic ", "$text-warning") + about if app.session.report.run.synthetic else about
             )
         if room < _SHORTEST_NAME and not app.activity:
-            return tabs
+            about = plain("synthetic" * app.session.report.run.synthetic, "$text-warning")
         about = about.truncate(max(room - 1, 1), ellipsis=True)
         return tabs + about.pad_left(max(room - about.cell_length, 0))
 
