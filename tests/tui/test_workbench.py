@@ -63,7 +63,7 @@ async def test_keys_that_arrive_together_keep_their_order(demo):
     async with exploring(demo) as user:
         await user.press("5", "i")
         await user.burst(*"steps", "enter")
-        assert "─ 18 steps ─" in user.screen
+        assert "─ 36 steps ─" in user.screen
         await user.press("escape")
         await user.burst("j", "j", "enter")
         assert "step 2 (decode)" in user.screen.splitlines()[1]
