@@ -1,16 +1,17 @@
 """What the screens ask of a loaded run."""
 
 import shutil
+from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 import horus_rules
 from horus_rules.diagnose.browse import listing
-from horus_rules.diagnose.browse.links import events_of, flags_named, source_of, steps_during
+from horus_rules.diagnose.browse.links import flags_named, source_of
 from horus_rules.diagnose.browse.nearby import nearby
-from horus_rules.diagnose.browse.rows import Row, Rows
+from horus_rules.diagnose.browse.rows import Row
 from horus_rules.diagnose.browse.saving import rule_from_query
+from horus_rules.diagnose.browse.source import EngineSource
 from horus_rules.engines.source import build_index, write_index
 from horus_rules.graph.members import Field
 from horus_rules.graph.schema import NODES
@@ -100,6 +101,13 @@ def test_the_source_is_found_through_the_log_unless_it_is_another_release(tmp_pa
         write_engine(package).joinpath("version.py").write_text('__version__ = "0.33.0"\n')
         found = opened.engine_source().at(read)
         assert (found.text, found.indexed) == (None, "if self.async_scheduling:")
+
+
+def test_looking_for_the_source_imports_nothing_that_an_index_names(tmp_path, monkeypatch):
+    (tmp_path / "bystander.py").write_text("raise AssertionError('imported')")
+    monkeypatch.syspath_prepend(tmp_path)
+    notes = SimpleNamespace(source_engine="bystander.engine", inputs=[])
+    assert EngineSource(SimpleNamespace(notes=notes), None)._packages == []
 
 
 def test_each_kind_of_query_makes_a_rule(demo, tmp_path):

@@ -56,7 +56,8 @@ class EngineSource:
 
     def _likely_places(self) -> Iterator[Path]:
         """Where the server's log says that it ran from, this environment, and that of its command."""
-        if not (engine := self._graph.notes.source_engine):
+        # The name comes from a capture, and to find `a.b` Python would import `a`.
+        if not (engine := self._graph.notes.source_engine or "").isidentifier():
             return
         for log in (Path(path) for path, kind in self._graph.notes.inputs if kind == "log"):
             with suppress(OSError), log.open(errors="replace") as file:
