@@ -2,6 +2,8 @@
 
 from copy import copy
 
+from horus_rules.diagnose.report import Failure
+from horus_rules.tui.overview.tables import areas
 from tests.traces import Trace
 from tests.tui.conftest import loaded
 from tests.tui.driving import LARGE, exploring, in_a_loop
@@ -17,6 +19,13 @@ async def test_overview_defines_a_metric_and_opens_an_area(demo, snapshot):
         assert "0 findings among 2 rules in kernels" in user.screen and "scheduler_gaps" not in user.screen
         await user.press("escape")
         assert "scheduler_gaps" in user.screen
+
+
+def test_an_area_whose_rule_failed_is_not_called_clear(demo):
+    failure = Failure.model_construct(rule="slow_gemm", area="kernels", cause="it ran out of time")
+    sheet = areas(demo.report.model_copy(update={"failed": [failure]}))
+    gists = {row[0].plain: row[-1].plain for row in sheet.fetch(0, sheet.count)}
+    assert gists["kernels"] == "failed: slow_gemm"
 
 
 @in_a_loop

@@ -28,6 +28,8 @@ def _area(name: str, own: list[RuleAnswer]) -> Cells:
     found, counts = [each for each in own if each.is_ranked], Counter(each.status for each in own)
     if found:
         gist = Content(" ").join([badge(found[0].status), bound(found[0].bound), plain(found[0].rule)])
+    elif failed := [each.rule for each in own if each.status == "failed"]:
+        gist = plain(f"failed: {', '.join(failed)}", "$text-error")
     elif counts["needs"] > counts["cleared"]:
         lack = Counter(each.message for each in own if each.status == "needs").most_common(1)[0][0]
         gist = plain(f"needs: {lack.partition('. ')[0]}", "$foreground-muted")
