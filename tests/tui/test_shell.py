@@ -1,9 +1,12 @@
 import subprocess
 import sys
+from copy import copy
+from pathlib import Path
 
 from horus_rules import HorusError, Settings
 from horus_rules.tui.findings.screen import FindingsScreen
 from horus_rules.tui.session import Session
+from horus_rules.tui.widgets.prompt import Ask
 from tests.conftest import ROOT
 from tests.tui.driving import exploring, in_a_loop
 
@@ -24,11 +27,11 @@ def test_nothing_heavy_is_imported_before_the_first_paint():
 @in_a_loop
 async def test_help_the_palette_and_the_theme(demo):
     async with exploring(demo) as user:
-        before = user.screen
+        before, was_dark = user.screen, user.app.current_theme.dark
         await user.press("question_mark")
         assert "The metrics, each with its definition" in user.screen
         await user.press("2", "escape", "ctrl+t")
-        assert user.screen == before and not user.app.current_theme.dark
+        assert user.screen == before and user.app.current_theme.dark != was_dark
         await user.press("colon")
         await user.paste("async-sched")
         await user.press("enter")
@@ -75,3 +78,17 @@ async def test_a_bug_in_a_screen_is_a_message(demo, monkeypatch):
         await user.press("2", "a", "1")
         assert user.messages[0].startswith("KeyError: '[/b]'") and "KeyError" in user.app.bugs.pop()
         assert "─ Areas ─" in user.screen
+
+
+@in_a_loop
+async def test_a_bad_path_or_a_removed_working_folder_does_not_end_it(demo, tmp_path, monkeypatch):
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    async with exploring(session := copy(demo)) as user:
+        await user.app.push_screen(Ask("A file", "", "~no-such-user/x", lambda line: Path(line).expanduser()))
+        await user.press("enter")
+        assert "home directory" in user.screen
+        session.inputs = [Path("run")]
+        gone.rmdir()
+        await user.press("escape", "2")
+        assert "scheduler_gaps" in user.screen

@@ -34,7 +34,7 @@ class Ask(ModalScreen[str]):
     def on_input_submitted(self, event: Input.Submitted) -> None:
         try:
             self._accept(event.value)
-        except HorusError as error:
+        except (HorusError, OSError, RuntimeError, ValueError) as error:  # the rest are a bad path's
             self.query_one(Static).update(prose(str(error), "$text-error"))
         else:
             self.dismiss(event.value)

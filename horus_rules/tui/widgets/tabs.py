@@ -1,5 +1,6 @@
 """The line at the top: a tab for each screen, and what is open."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from textual.content import Content
@@ -30,7 +31,7 @@ class TabBar(Widget):
         if app.activity:
             about = plain(app.activity, "$text-warning")
         else:
-            about = plain(" ".join(path.absolute().name for path in app.session.inputs), "$foreground-muted")
+            about = plain(" ".join(map(_name, app.session.inputs)), "$foreground-muted")
             about = (
                 plain("synthetic ", "$text-warning") + about if app.session.report.run.synthetic else about
             )
@@ -44,3 +45,10 @@ class TabBar(Widget):
         tab = Content.assemble(key, f"{name.capitalize()} ")
         tab = tab.stylize("bold reverse $text-primary") if is_current else tab
         return tab.stylize(Style.from_meta({"@click": f"app.go({name!r})"}))
+
+
+def _name(path: Path) -> str:
+    try:
+        return path.absolute().name
+    except OSError:  # the working folder has been removed
+        return str(path)
