@@ -1,12 +1,20 @@
 """Runs that are loaded once, for all the tests that only look."""
 
 import pytest
+from textual.notifications import Notification
 
 from fixtures.synthetic import Fault, Scenario, simulate, write_nsight
 from horus_rules import Settings
 from horus_rules.tui.chooser import DEMO
 from horus_rules.tui.session import Session
 from tests.conftest import ROOT
+
+
+@pytest.fixture(autouse=True)
+def on_any_machine(monkeypatch):
+    """In colour whatever the terminal asks for, and with messages that outlast a slow test."""
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.setattr(Notification, "has_expired", False)
 
 
 def loaded(*inputs, select, **options):
