@@ -1,6 +1,8 @@
 """A synthetic server's log, its pilot file, and notebooks that are played through the real judge."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from horus_rules.experiments import NOTEBOOK_NAME, Candidate, Notebook, read_pilot
@@ -73,19 +75,22 @@ class Played(World):
         self.bench, self.ratio, self.runs = Bench(read_pilot(Path("pilot.toml"))), ratio, []
         self.odd = lambda start: {"version": "0.32.0"} | odd(start)
         self.request = {"change": change} if change else {"finding": "low_limit", "remedy": "raise"}
-        self.experiment = design_experiment(self.bench, Candidate(change=change or "--max-num-seqs 4"), None)
-        claimed = {} if change else {"claim": CLAIM, "name": "low_limit: raise"}
-        self.design = self.experiment.design.model_copy(update=claimed)
-        self.play()
+        own = design_experiment(self.bench, Candidate(change=change or "--max-num-seqs 4"), None)
+        self.design = own.design.model_copy(
+            update={} if change else {"claim": CLAIM, "name": "low_limit: raise"}
+        )
+        self.key = replace(own, design=self.design).key
+        with ThreadPoolExecutor(1) as thread:  # it runs an event loop, and so does the test
+            thread.submit(self.play).result()
 
-    def record(self, state="finished", runs=None, number=None, stopped=None):
+    def record(self, state="finished", runs=None, number=None):
         """Its first `runs`, as a new experiment or as the one of that number."""
         notebook, made = Notebook(Path(NOTEBOOK_NAME), create=True), self.runs[:runs]
-        fields = {"state": state, "verdict": judge(self.design, made, self.bench.material), "stopped": stopped}
+        fields = {"state": state, "verdict": judge(self.design, made, self.bench.material)}
         if number:
             notebook.update(number, **fields)
         else:
-            fixed = {"key": self.experiment.key, "request": self.request, "design": self.design}
+            fixed = {"key": self.key, "request": self.request, "design": self.design}
             number = notebook.add(pilot=str(Path("pilot.toml").absolute()), queued=0, **fixed, **fields)
         for run in made:
             log = f"INFO run {run.number} is up {ODD}\n{run.failure or ''}"

@@ -41,7 +41,7 @@ class Offer:
     def state(self) -> str:
         if not (self.finding and self.remedy):
             return "to try"
-        if any(trial.remedy == self.remedy.name for trial in self.finding.trials):
+        if any(trial.remedy == self.remedy.name and trial.result != "open" for trial in self.finding.trials):
             return "tested"
         return "to try" if self.is_ready else "by hand"
 

@@ -78,7 +78,7 @@ class Proposal(ModalScreen[int]):
             return None
         if action == "anew":
             return self._is_anew or bool(self._plan and self._plan.preview.resumes)
-        return action != "confirm" or bool(self._plan and not self._obstacle(self._plan.preview)) or None
+        return action != "confirm" or bool(self._plan and not self._obstacle(self._plan.preview))
 
     def action_confirm(self) -> None:
         def enqueue() -> int | None:

@@ -105,9 +105,10 @@ class ExperimentsScreen(RunScreen):
         now, shown = self._follower.reading, self._reading
         if not (self.is_current and self._listed):
             return
+        is_reading = any(each.group == "runs" and not each.is_finished for each in self.workers)
         if now.outline != shown.outline:
             self._list(self._current)
-        elif now != shown or now.live:  # a log grows without a word to the notebook
+        elif (now != shown or now.live) and not is_reading:  # a log grows without a word to the notebook
             self._reading = now
             self._describe()
 
@@ -117,7 +118,7 @@ class ExperimentsScreen(RunScreen):
 
         self._reading = reading = self._follower.reading
         self._listed = [*reversed(reading.entries), *offers(self.report)]
-        at = at or reading.entry(reading.live and reading.live.experiment)
+        at = at or (reading.entry(reading.live.experiment) if reading.live else None)
         cursor = next(
             (row for row, each in enumerate(self._listed) if at and identity(each) == identity(at)), 0
         )
@@ -166,8 +167,8 @@ class ExperimentsScreen(RunScreen):
         is_over = entry and entry.state == "finished" and not entry.verdict.awaits
         able = {
             "plan": isinstance(self._current, Offer),
-            "runs": entry and not self._runs.has_focus_within,
-            "back": self.focused is not self._table,
+            "runs": entry and not self.has_class("-runs"),
+            "back": self.focused is not self._table or self.has_class("-runs"),
             "cancel": entry and (entry.state == "queued" or reading.is_under_way(entry)),
             "resume": entry and not (is_over or reading.is_under_way(entry)),
             "repeat": is_over,
