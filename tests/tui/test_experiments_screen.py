@@ -1,6 +1,4 @@
-import os
 import re
-import socket
 import sys
 from pathlib import Path
 
@@ -40,7 +38,7 @@ def session(monkeypatch, tmp_path):
 def workers(monkeypatch):
     """Those that would have been started."""
     started = []
-    monkeypatch.setattr(experiments, "_start_a_worker", started.append)
+    monkeypatch.setattr(experiments, "_start_a_worker", lambda notebook, *_: started.append(notebook))
     return started
 
 
@@ -54,13 +52,11 @@ async def undated(user):
 
 
 def publish(experiment, run):
+    """As if this process were running it."""
     workspace = Workspace(Path(NOTEBOOK_NAME))
-    workspace.worker_log().close()
+    workspace.worker_log.touch()  # which makes its folder
     progress = {"stage": "control, pair 3: measuring", "stage_done": 0.4, "runs_made": run, "runs_left": 7}
-    process = {"host": socket.gethostname(), "pid": os.getpid()}
-    workspace.publish(
-        Live(experiment=experiment, name="it", run=run, seconds_left=900, **progress, **process)
-    )
+    workspace.publish(Live(experiment=experiment, name="it", run=run, seconds_left=900, **progress))
 
 
 @in_a_loop

@@ -55,7 +55,6 @@ def _waiting(entry: Entry, reading: Reading) -> Content:
     is_stopping = bool(live and live.experiment == entry.id)
     said = {
         "queued": f"behind experiment {live.experiment}." if live else _NO_WORKER_YET,
-        "started": "waiting for word from its process.",
         "cancelled": "its server is being stopped." if is_stopping else _KEPT,
         "stopped": f"{entry.stopped}\n{_KEPT.capitalize()}",
         "unfinished": f"no process is running it; {_KEPT}",
@@ -65,7 +64,7 @@ def _waiting(entry: Entry, reading: Reading) -> Content:
 
 def _progress(live: Live) -> Drawing:
     """Always two lines, so that the plot stays where it is."""
-    stage, _, left = progress(live).rpartition(". ")
+    stage, _, left = progress(live).partition(". ")
 
     def draw(width: int) -> Iterator[Content]:
         yield (plain("Running: ", "bold $text-primary") + plain(stage)).truncate(width, ellipsis=True)

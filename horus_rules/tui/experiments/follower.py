@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from horus_rules.tui.app import Explorer
 
 _POLL_SECONDS = 1
-_SETTLED_SECONDS = 5  # until then a file's time may hide a second write, and a worker may be yet to report
+_SETTLED_SECONDS = 3  # two writes that are closer may leave a file with one time
 
 _followers: "WeakKeyDictionary[Explorer, Follower]" = WeakKeyDictionary()
 
@@ -43,12 +43,11 @@ class Reading:
     def standing(self, entry: "Entry") -> str:
         from horus_rules.render.experiments.notebook import standing
 
-        word = standing(entry, self.live)
-        return "started" if word == "unfinished" and not self.written and not self.live else word
+        return standing(entry, self.live)
 
     def is_under_way(self, entry: "Entry") -> bool:
         """What is queued behind nothing may have lost its worker."""
-        return self.standing(entry) in ("running", "started") or bool(self.live and entry.state == "queued")
+        return bool(self.live) and self.standing(entry) in ("running", "queued")
 
 
 class Follower:

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 MUTED = "$foreground-muted"
 _STYLES = {
     "running": "bold $text-primary",
-    "started": "$text-primary",
     "queued": "$text-primary",
     "done": "$text-success",
     "pass": "$text-success",

@@ -169,7 +169,7 @@ class ExperimentsScreen(RunScreen):
             "plan": isinstance(self._current, Offer),
             "runs": entry and not self.has_class("-runs"),
             "back": self.focused is not self._table or self.has_class("-runs"),
-            "cancel": entry and (entry.state == "queued" or reading.is_under_way(entry)),
+            "cancel": entry and reading.standing(entry) in ("queued", "running", "unfinished"),
             "resume": entry and not (is_over or reading.is_under_way(entry)),
             "repeat": is_over,
             "finding": self._offer.finding,
