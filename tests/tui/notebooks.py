@@ -73,7 +73,7 @@ class Played(World):
 
     def __init__(self, ratio=1.5, odd=lambda start: {}, change=None):
         self.bench, self.ratio, self.runs = Bench(read_pilot(Path("pilot.toml"))), ratio, []
-        self.odd = lambda start: {"version": "0.32.0"} | odd(start)
+        self.odd = lambda start: {"version": "0.32.0", "flags": {"model": "model"}} | odd(start)
         self.request = {"change": change} if change else {"finding": "low_limit", "remedy": "raise"}
         own = design_experiment(self.bench, Candidate(change=change or "--max-num-seqs 4"), None)
         self.design = own.design.model_copy(
