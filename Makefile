@@ -30,6 +30,7 @@ docs: $(READY)
 
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks.check_speed
+	$(BIN)/python -m benchmarks.explore_speed
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -16,6 +16,7 @@ from horus_rules.diagnose.report import Answer, Report, Why
 from horus_rules.errors import HorusError
 from horus_rules.graph.window import Window
 from horus_rules.ingest.inputs import Inputs, list_inputs, list_rule_files
+from horus_rules.lab.verify import NOTEBOOK_NAME
 from horus_rules.packs import find_packs
 from horus_rules.settings import Settings, read_settings
 from horus_rules.text_files import read_typed
@@ -115,6 +116,12 @@ def open_run(
 def rule_files(rules: Paths, settings: Settings) -> list[Path]:
     """Those of the packs, and those given."""
     return list_rule_files([*find_packs(settings).values(), *_paths(rules)])
+
+
+def nearby_notebook(inputs: Iterable[Path]) -> Path | None:
+    """In the working folder, or beside an input."""
+    nearby = (folder / NOTEBOOK_NAME for folder in (Path(), *(path.parent for path in inputs)))
+    return next(filter(os.path.isfile, nearby), None)
 
 
 def flag_values(*inputs: PathLike, **options: Unpack[Options]) -> dict[str, tuple[str | None, str | None]]:

@@ -95,7 +95,7 @@ def _on_its_line(key: Key, cause: str, text: str) -> str:
 
 def _cause(error: Any, model: type[BaseModel]) -> str:
     *tables, last = [part for part in error["loc"] if isinstance(part, str)] or [""]
-    message = error["msg"].removeprefix("Value error, ").rstrip(".")
+    message: str = error["msg"].removeprefix("Value error, ").rstrip(".")
     if not last:
         return message
     name, is_table = ".".join([*tables, last]), bool(_keys_under(model, [*tables, last]))

@@ -1,12 +1,12 @@
 """The options that say which run to load and with what rules, shared by several commands."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from horus_rules.api import nearby_notebook
 from horus_rules.lab.verify import NOTEBOOK_NAME
 from horus_rules.settings import Settings, find_settings, read_settings
 
@@ -87,6 +87,5 @@ def settings_from(config: Path | None) -> Settings:
 
 def notebook_from(given: Path | None, inputs: Iterable[Path]) -> Path | None:
     if given is None:
-        nearby = (folder / NOTEBOOK_NAME for folder in (Path(), *(path.parent for path in inputs)))
-        return next(filter(os.path.isfile, nearby), None)
+        return nearby_notebook(inputs)
     return None if str(given) == "none" else given

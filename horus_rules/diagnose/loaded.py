@@ -44,7 +44,7 @@ class LoadedRun:
     def rule_lines(self, rule: str) -> tuple[str | None, list[RuleLine]]:
         """The device, host or server that speaks for a rule, and the rule's source with its values there."""
         subject = next(iter(self.why(rule).subjects), None)
-        return subject and subject.subject, rule_lines(self.analysis.program.rule(rule), subject)
+        return subject.subject if subject else None, rule_lines(self.analysis.program.rule(rule), subject)
 
     def evidence(self, rule: str) -> list[Events]:
         """Every event that its finding rests on. Those with the largest bound come first."""

@@ -144,7 +144,7 @@ class Folder:
         """None if it has no rows."""
         if isinstance(source, ir.Derived):
             over = self._collection(source.over)
-            return over and replace(source, over=over)
+            return replace(source, over=over) if over else None
         if isinstance(source, ir.Scan):
             return source if len(self._contents.graph[source.table]) else None
         edge, base = source.edge, self.value(source.base)

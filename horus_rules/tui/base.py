@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 from textual.app import ComposeResult
 from textual.containers import Container
 from textual.events import ScreenResume
-from textual.message import Message
-from textual.screen import Screen
 
 from horus_rules.diagnose.browse.rows import Events, Row, Rows
 from horus_rules.diagnose.report import Finding, Remedy, Report
 from horus_rules.errors import HorusError
+from horus_rules.tui.messages import ForgivingScreen
 from horus_rules.tui.session import Session
 from horus_rules.tui.widgets.keys import KeyBar
 from horus_rules.tui.widgets.tabs import TabBar
@@ -41,7 +40,7 @@ class TryRemedy:
     remedy: Remedy | None = None
 
 
-class RunScreen(Screen[None]):
+class RunScreen(ForgivingScreen[None]):
     """A screen gives `body`, `show_run` and `HELP`, and `receive` if others send it anything."""
 
     HELP: ClassVar[str] = ""  # plain paragraphs; the keys are listed from the bindings
@@ -138,8 +137,3 @@ class RunScreen(Screen[None]):
                 self.show_run()
             while self._requests:
                 self.receive(self._requests.pop(0))
-
-    async def _dispatch_message(self, message: Message) -> None:
-        # Textual has no public hook between a handler's exception and the end of the app.
-        with self.explorer.showing_errors():
-            await super()._dispatch_message(message)

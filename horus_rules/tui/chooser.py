@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, ClassVar
 from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import Screen
 from textual.widgets import Static
 
 from horus_rules.errors import HorusError
+from horus_rules.tui.messages import ForgivingScreen
 from horus_rules.tui.text import plain, prose
 from horus_rules.tui.widgets.document import Document
 from horus_rules.tui.widgets.keys import KeyBar
@@ -31,7 +31,7 @@ def _nearby(folder: Path) -> list["Nearby"]:
     return [Nearby(DEMO, "demo", None), *nearby(folder), *above]
 
 
-class ChooserScreen(Screen[None]):
+class ChooserScreen(ForgivingScreen[None]):
     HELP = """
     One run is a capture, or any of its traces, logs, metrics and benchmark results together. Only such
     files are listed; they are known by their content.

@@ -6,14 +6,15 @@ from typing import Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import ModalScreen, Screen
+from textual.screen import Screen
 
+from horus_rules.tui.messages import Dialog
 from horus_rules.tui.text import plain, prose
 from horus_rules.tui.widgets.document import BLANK, Document, Part, hanging, heading
 from horus_rules.tui.widgets.pane import MOVING
 
 
-class Note(ModalScreen[None]):
+class Note(Dialog[None]):
     """A text to read, over the screen."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,enter,d", "dismiss", "Close")]

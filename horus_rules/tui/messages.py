@@ -3,13 +3,17 @@
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from textual.app import App
+from textual.message import Message
 from textual.notifications import SeverityLevel
+from textual.screen import ModalScreen, Screen
 
 from horus_rules.errors import HorusError
 from horus_rules.tui.text import lines
+
+T = TypeVar("T")
 
 
 class ForgivingApp(App[None]):
@@ -52,3 +56,14 @@ class ForgivingApp(App[None]):
         with self.showing_errors():
             return await super().run_action(*arguments, **named)
         return True
+
+
+class ForgivingScreen(Screen[T]):
+    async def _dispatch_message(self, message: Message) -> None:
+        # Textual has no public hook between a handler's exception and the end of the app.
+        with cast(ForgivingApp, self.app).showing_errors():
+            await super()._dispatch_message(message)
+
+
+class Dialog(ModalScreen[T], ForgivingScreen[T]):
+    pass

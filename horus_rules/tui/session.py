@@ -43,17 +43,28 @@ class Session:
     def load(self, inputs: Sequence[Path] = (), progress: api.Progress = lambda stage, done: None) -> None:
         """Reads the inputs and the rules, afresh where they changed. On an error, what was open stays."""
         paths = list(inputs or self.inputs)
-        watched = self.options | api.Options(progress=lambda stage, done: progress(stage, done * _CHECKING))
-        with _real_stderr(), ExitStack() as opening:
+        options = self.options if paths == self.inputs else self._options_for(paths)
+        watched = options | api.Options(progress=lambda stage, done: progress(stage, done * _CHECKING))
+        with real_stderr(), ExitStack() as opening:
             report = api.check(*paths, **watched)
             progress("Opening the graph", _CHECKING)
-            run = opening.enter_context(api.open_run(*paths, **self.options))
+            run = opening.enter_context(api.open_run(*paths, **options))
             read = (Path(module.scope.source.name) for module in run.analysis.program.modules)
             self.rule_sources = [path for path in read if not is_built_in(path)]
             progress("Opening the graph", 1)
             self.run, self.report, self.inputs, self.loads = run, report, paths, self.loads + 1
+            self.options = options
             self._open.close()
             self._open = opening.pop_all()
+
+    def _options_for(self, another: list[Path]) -> api.Options:
+        """What the command line said of one run is not true of the next."""
+        options = self.options.copy()
+        if self.loads:
+            options |= api.Options(
+                window="auto", baseline=(), engine_source=None, run=None, gpu=None, notebook=None
+            )
+        return options | api.Options(notebook=options.get("notebook") or api.nearby_notebook(another))
 
     def add_rules(self, path: Path) -> None:
         self.options = self.options | api.Options(rules=[*rule_paths(self.options), path])
@@ -66,7 +77,7 @@ class Session:
 
 
 @contextmanager
-def _real_stderr() -> Iterator[None]:
+def real_stderr() -> Iterator[None]:
     """Textual's has no file descriptor, without which the processes that read large traces cannot start."""
     with Path(os.devnull).open("w") as nowhere, redirect_stderr(nowhere):
         yield

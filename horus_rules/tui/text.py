@@ -4,6 +4,8 @@ from textual.content import Content
 
 from horus_rules.render.terminal import inert
 
+_DIFF = {"+": "$text-success", "-": "$text-error"}
+
 
 def lines(text: str) -> str:
     """Spells out control characters, but keeps the line breaks."""
@@ -19,3 +21,7 @@ def prose(text: str, style: str = "") -> Content:
     """Sentences of the report, with what is between backticks picked out."""
     shown = Content.styled(lines(text), style) if style else Content(lines(text))
     return shown.highlight_regex(r"`[^`\n]+`", style="$text-accent")
+
+
+def diff_lines(text: str) -> list[Content]:
+    return [plain(line, _DIFF.get(line[:1], "bold")) for line in lines(text).split("\n")]

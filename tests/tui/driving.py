@@ -35,9 +35,10 @@ class User:
     async def settle(self):
         """Waits until no work is left, that which other work started included."""
         await self.pilot.pause()
-        while (busy := self._busy()) or isinstance(self.app.screen, LoadingScreen):
-            await asyncio.gather(*(each.wait() for each in busy), return_exceptions=True)
-            await self.pilot.pause()
+        async with asyncio.timeout(300):
+            while (busy := self._busy()) or isinstance(self.app.screen, LoadingScreen):
+                await asyncio.gather(*(each.wait() for each in busy), return_exceptions=True)
+                await self.pilot.pause()
 
     def _busy(self):
         return [each for each in self.app.workers if not each.is_finished and each.group != "forever"]

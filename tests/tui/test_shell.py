@@ -1,9 +1,11 @@
+import shutil
 import subprocess
 import sys
 from copy import copy
 from pathlib import Path
 
 from horus_rules import HorusError, Settings
+from horus_rules.experiments import NOTEBOOK_NAME, Notebook
 from horus_rules.tui.findings.screen import FindingsScreen
 from horus_rules.tui.session import Session
 from horus_rules.tui.widgets.prompt import Ask
@@ -25,11 +27,12 @@ def test_nothing_heavy_is_imported_before_the_first_paint():
 
 
 @in_a_loop
-async def test_help_the_palette_and_the_theme(demo):
+async def test_help_the_palette_and_the_theme(demo, snapshot):
     async with exploring(demo) as user:
         before, was_dark = user.screen, user.app.current_theme.dark
         await user.press("question_mark")
         assert "The metrics, each with its definition" in user.screen
+        assert await user.at_both_sizes() == snapshot
         await user.press("2", "escape", "ctrl+t")
         assert user.screen == before and user.app.current_theme.dark != was_dark
         await user.press("colon")
@@ -54,6 +57,20 @@ async def test_a_bad_input_leads_to_the_chooser_and_that_to_the_demo(tmp_path, m
         assert "This cannot be opened" in user.screen
         await user.press("escape")
         assert "The GPU waits for the scheduler" in user.screen
+
+
+def test_another_run_is_opened_without_what_was_said_of_the_first(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("first", "other"):
+        shutil.copytree(ROOT / "fixtures/captures/vllm", Path(name, "run"))
+    notebook = Notebook(Path("other", NOTEBOOK_NAME), create=True).path
+    session = Session([Path("first/run")], ONE_RULE | {"gpu": "H100", "window": "all"})
+    session.load()
+    session.load()
+    assert (session.options["gpu"], session.options["window"]) == ("H100", "all")
+    session.load([Path("other/run")])
+    assert [session.options[name] for name in ("gpu", "window", "notebook")] == [None, "auto", notebook]
+    session.close()
 
 
 @in_a_loop

@@ -54,6 +54,8 @@ def steps_during(graph: Graph, events: Events) -> Rows:
         ids = np.flatnonzero(np.isin(steps.batch, turns.batch[np.isin(turns.request, events.rows.ids)]))
     elif events.rows and "step" in graph[events.rows.table].columns:
         ids = np.setdiff1d(graph[events.rows.table].step[events.rows.ids], [MISSING])
+    elif not events.rows and len(events.end) and np.isin(events.end, graph["samples"].end).all():
+        ids = np.arange(0)  # a rule made them of samples, whose clock may be a log's
     else:
         on_device = np.isin(steps.device, events.device) if (events.device != MISSING).all() else True
         ids = np.flatnonzero(_overlap(steps.start, steps.end, events) & on_device)

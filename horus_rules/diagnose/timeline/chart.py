@@ -58,7 +58,8 @@ class Lane:
 
     def untraced(self, edges: Array) -> Array:
         """For each column, its nanoseconds that the trace does not reach."""
-        return np.diff(edges) - np.diff(np.clip(edges - self.shift, *self.traced))
+        reached: Array = np.clip(edges - self.shift, *self.traced)
+        return np.diff(edges - reached)
 
     def levels(self, edges: Array) -> tuple[Array, Array]:
         """As `Level.means`, for a gauge."""

@@ -145,7 +145,7 @@ class Lanes:
     def _depths(self) -> Array:
         """How many spans lie around each. Each round doubles the distance that a pointer skips."""
         above = self._graph["spans"].parent
-        depths = (above != MISSING).astype(np.int32)
+        depths: Array = (above != MISSING).astype(np.int32)
         while (above != MISSING).any():
             depths, above = depths + follow(depths, above, 0), follow(above, above)
         return depths

@@ -89,8 +89,8 @@ class _Tracks:
                 ends.pop()
             if not ends or (nests and end <= ends[-1]):
                 ends.append(end)
-                break
-        return tid
+                return tid
+        raise AssertionError
 
 
 def _rows(graph: Graph, name: str, stretch: Stretch) -> Array:

@@ -69,7 +69,8 @@ class Track:
         passed = (np.clip(edges[:, None], near.start, near.end) - near.start) * (wanted < len(every))
         cell = np.arange(len(edges))[:, None] * width + self._slot[near.kind]
         inside = np.bincount(cell.ravel(), passed.ravel(), len(edges) * width)
-        return np.diff(self._before[block] + inside.astype(np.int64).reshape(-1, width), axis=0)
+        passed_by: Array = self._before[block] + inside.astype(np.int64).reshape(-1, width)
+        return np.diff(passed_by, axis=0)
 
     def at(self, times: Array) -> Array:
         """The piece at each moment, or -1."""

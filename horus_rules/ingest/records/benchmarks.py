@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from horus_rules.errors import InputError
 from horus_rules.ingest.facts import Benchmark, Facts, MemoryUse, Owner
@@ -53,7 +54,7 @@ def _read_record(record: Document) -> list[Facts]:
     raise InputError(record.path, "a record here is not the result of a benchmark", RUN_AGAIN)
 
 
-def _latencies(record: Document, **names: tuple[str, str]) -> dict[str, int | None]:
+def _latencies(record: Document, **names: tuple[str, str]) -> dict[str, Any]:
     """From where the median and the 99th percentile are, in ms. Tools write zero for what they never saw."""
     return {
         f"{statistic}_{latency}": record.whole(name, times=MS) or None

@@ -77,7 +77,7 @@ def design_experiment(bench: Bench, request: Candidate, report: Report | None) -
     pilot, engine, control = bench.pilot, bench.engine, bench.control
     claim, edit = claimed(request, report, bench) if report else (None, request)
     commands: dict[Arm, Command] = {"control": control, "candidate": _candidate(bench, edit)}
-    changes = _changes(*(commands[arm] for arm in ARMS), engine)
+    changes = _changes(control, commands["candidate"], engine)
     is_same_program = _program(control, engine) == _program(commands["candidate"], engine)
     if is_same_program and not changes:
         raise HorusError(f"`{edit}` leaves the server's command as it is, so there is nothing to test.")

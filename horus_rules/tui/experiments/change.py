@@ -6,10 +6,10 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
-from textual.screen import ModalScreen
 from textual.widgets import Input, Label, Static
 
 from horus_rules.errors import HorusError
+from horus_rules.tui.messages import Dialog
 from horus_rules.tui.text import plain, prose
 from horus_rules.tui.widgets.document import Document, Part
 
@@ -22,7 +22,7 @@ FIELDS = {
 }
 
 
-class ChangeForm(ModalScreen[bool]):
+class ChangeForm(Dialog[bool]):
     """`accept` takes what was typed, or refuses it with a `HorusError`, which is shown."""
 
     AUTO_FOCUS = "Input"

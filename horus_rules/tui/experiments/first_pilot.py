@@ -7,7 +7,7 @@ from horus_rules.errors import HorusError
 from horus_rules.tui.base import RunScreen
 from horus_rules.tui.experiments.follower import follow
 from horus_rules.tui.experiments.pilots import short, unused_name
-from horus_rules.tui.session import _real_stderr
+from horus_rules.tui.session import real_stderr
 from horus_rules.tui.widgets.prompt import Ask
 
 _WHY = "An experiment needs a pilot file: the server's command, its workload and a budget."
@@ -38,7 +38,7 @@ def offer_a_pilot(screen: RunScreen, then: Callable[[Path], object]) -> None:
         def init() -> Path:
             from horus_rules import experiments
 
-            with _real_stderr():
+            with real_stderr():
                 return experiments.init(*inputs, command=_words(command), output=path)
 
         def written(path: Path) -> None:

@@ -8,10 +8,9 @@ from textual.content import Content
 from horus_rules.diagnose.report import Finding, Remedy, Report
 from horus_rules.render import wording
 from horus_rules.tui.status import badge
-from horus_rules.tui.text import lines, plain, prose
+from horus_rules.tui.text import diff_lines, plain, prose
 from horus_rules.tui.widgets.document import BLANK, Part, hanging, labelled
 
-_DIFF = {"+": "$text-success", "-": "$text-error"}
 _OWN = (
     "Any flags or variables, or another whole command. It is run beside the pilot file's command, on fresh "
     "servers, and is kept only if it is faster and its answers are no worse."
@@ -75,8 +74,7 @@ class Offer:
             yield from (BLANK, prose(_BY_HAND, "$foreground-muted"))
             for patch in self.remedy.patches:
                 yield BLANK
-                diff = lines(wording.patch_text(patch)).split("\n")
-                yield from (plain(line, _DIFF.get(line[:1], "bold")) for line in diff)
+                yield from diff_lines(wording.patch_text(patch))
 
 
 def offers(report: Report) -> list[Offer]:

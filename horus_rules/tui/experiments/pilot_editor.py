@@ -15,12 +15,12 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.color import Color
 from textual.containers import Vertical
-from textual.screen import ModalScreen
 from textual.widgets import Static, TextArea
 
 from horus_rules.errors import HorusError, InputError
 from horus_rules.text_files import read_typed
 from horus_rules.tui.experiments.pilots import short
+from horus_rules.tui.messages import Dialog
 from horus_rules.tui.rule_files import edit
 from horus_rules.tui.text import lines, plain, prose
 from horus_rules.tui.widgets.keys import KeyBar
@@ -55,7 +55,7 @@ class _Toml(TextArea):
         event.text = lines(event.text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
-class PilotEditor(ModalScreen[bool]):
+class PilotEditor(Dialog[bool]):
     """Gives whether it was saved. `trouble` is a mistake that only a plan could find."""
 
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -9,7 +9,6 @@ from typing import ClassVar, TypeVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.screen import ModalScreen
 
 from horus_rules import experiments
 from horus_rules.errors import HorusError
@@ -24,7 +23,8 @@ from horus_rules.tui.experiments.follower import follow
 from horus_rules.tui.experiments.offers import Offer
 from horus_rules.tui.experiments.pilot_editor import PilotEditor
 from horus_rules.tui.experiments.pilots import find_pilot, short
-from horus_rules.tui.session import _real_stderr
+from horus_rules.tui.messages import Dialog
+from horus_rules.tui.session import real_stderr
 from horus_rules.tui.text import plain, prose
 from horus_rules.tui.widgets.document import BLANK, Document, Part, hanging, heading, labelled
 from horus_rules.tui.widgets.keys import KeyBar
@@ -41,7 +41,7 @@ class _Plan:
     pilot_text: str
 
 
-class Proposal(ModalScreen[int]):
+class Proposal(Dialog[int]):
     """Gives the number of the experiment that was queued, or None."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -145,7 +145,7 @@ class Proposal(ModalScreen[int]):
     def _work(self, compute: Callable[[], T], then: Callable[[T], None]) -> None:
         def computing() -> T:
             try:
-                with _real_stderr():
+                with real_stderr():
                     return compute()
             finally:
                 self._is_queueing = False

@@ -39,10 +39,8 @@ class ExperimentsScreen(RunScreen):
     """
     AUTO_FOCUS = "#experiments"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "plan", "Plan", priority=True, tooltip="The commands and the cost, to confirm"),
-        Binding(
-            "enter", "runs", "Runs and logs", priority=True, tooltip="Each run, with its command and log"
-        ),
+        Binding("enter", "plan", "Plan", tooltip="The commands and the cost, to confirm"),
+        Binding("enter", "runs", "Runs and logs", tooltip="Each run, with its command and log"),
         Binding("n", "own", "Own change", tooltip="Try a change of your own"),
         Binding("c", "cancel", "Cancel", tooltip="Stop it, or take it off the queue"),
         Binding("r", "resume", "Resume", tooltip="Go on from its finished runs"),
@@ -56,7 +54,7 @@ class ExperimentsScreen(RunScreen):
     def __init__(self) -> None:
         super().__init__()
         self._table, self._about = PagedTable(id="experiments"), LiveDocument(id="account")
-        self._runs = RunsPanel()
+        self._runs, self._table.takes_enter = RunsPanel(), False
         self._listed: list[Entry | Offer] = []
         self._reading = Reading()  # the one that is on the screen
         self._runs_as_of: object = None

@@ -10,7 +10,7 @@ from horus_rules.render import wording
 from horus_rules.render.layout import Row
 from horus_rules.tui.highlighting import highlighted
 from horus_rules.tui.status import RuleAnswer, badge
-from horus_rules.tui.text import lines, plain
+from horus_rules.tui.text import diff_lines, lines, plain
 from horus_rules.tui.widgets.document import BLANK, Part, hanging, labelled
 
 _LEADS = {"symptom": "Set aside", "set aside": "Suppressed", "n/a": "Answer"}
@@ -19,7 +19,6 @@ _OUTCOMES = {
     False: ("✗", "fails", "$text-error"),
     None: ("=", "", "$text-primary"),
 }
-_DIFF = {"+": "$text-success", "-": "$text-error"}
 
 
 def explanation(answer: RuleAnswer, rule: Rule, report: Report) -> Iterator[Part]:
@@ -40,9 +39,7 @@ def explanation(answer: RuleAnswer, rule: Rule, report: Report) -> Iterator[Part
         yield part
     for patch in (patch for remedy in (finding.remedies if finding else ()) for patch in remedy.patches):
         yield BLANK
-        yield from (
-            plain(line, _DIFF.get(line[:1], "bold")) for line in wording.patch_text(patch).split("\n")
-        )
+        yield from diff_lines(wording.patch_text(patch))
 
 
 def rule_file(rule: Rule) -> Path:

@@ -44,7 +44,7 @@ def details(view: View, palette: Palette, width: int) -> Content:
     about = plain(f"{lane.side}: " * bool(lane.side) + lane.about, _MUTED)
     if not lane.is_ready and not event:
         return about
-    lines = [plain(f"Nothing at {exactly(view.moment)}", _MUTED), about]
+    lines = [plain(f"Nothing at {exactly(view.moment - lane.shift)}", _MUTED), about]
     if event:
         lines = [_title(view, event, palette), _facts(view, event) + plain("  ") + about]
     if lane.is_ready:

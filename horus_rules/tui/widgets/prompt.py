@@ -6,15 +6,15 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
-from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
 from horus_rules.errors import HorusError
+from horus_rules.tui.messages import Dialog
 from horus_rules.tui.text import plain, prose
 from horus_rules.tui.widgets.table import Cells, Column, PagedTable, Sheet
 
 
-class Ask(ModalScreen[str]):
+class Ask(Dialog[str]):
     """Gives the line, or None on escape. `accept` may refuse it with a `HorusError`, which is shown."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Cancel")]
@@ -40,7 +40,7 @@ class Ask(ModalScreen[str]):
             self.dismiss(event.value)
 
 
-class Choose(ModalScreen[int]):
+class Choose(Dialog[int]):
     """Gives the row's number, or None on escape."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "dismiss", "Cancel")]
