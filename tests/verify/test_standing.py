@@ -1,5 +1,6 @@
 """`check` shows what the notebook knows of the same deployment, and of no other."""
 
+import gzip
 import json
 import shutil
 import socket
@@ -9,11 +10,14 @@ from pathlib import Path
 import pytest
 
 import horus_rules
-from horus_rules import experiments
+from horus_rules import Settings, experiments
 from horus_rules.errors import HorusError
 from horus_rules.experiments import NOTEBOOK_NAME, Notebook
 from horus_rules.lab.capture import CaptureOptions, run_capture
 from horus_rules.lab.load import Workload
+from horus_rules.lab.verify.performance import score
+from horus_rules.lab.verify.validity import pairs_of
+from tests.conftest import ROOT
 from tests.verify.pilots import FAKE, TABLES, starts
 
 RULES = """
@@ -103,3 +107,42 @@ def test_a_file_that_is_not_ours_to_read_is_refused_and_left_alone(statement, me
     with pytest.raises(HorusError, match=message):
         Notebook(path, create=True)
     assert path.read_bytes() == before
+
+
+@pytest.fixture
+def real():
+    """What a run on real vLLM wrote in version 1 of the format."""
+    for kept in (ROOT / "fixtures/notebooks/version-1").iterdir():
+        Path(kept.stem).write_bytes(gzip.decompress(kept.read_bytes()))
+    return Notebook(Path(NOTEBOOK_NAME))
+
+
+def test_a_notebook_of_version_1_opens_whole(real, cli):
+    (entry,), runs = real.entries(), real.runs(1)
+    assert (entry.verdict.result, len(runs), sum(bool(run.probe) for run in runs)) == ("kept", 11, 3)
+    assert list(real.files(1, 3)) == ["client-1.jsonl", "server.log"]
+    assert "x5.432 (99.88% interval 1.476 to 19.988, 4 pairs)" in cli("notebook", "show", 1).stdout
+    pairs = pairs_of(entry.design, runs)
+    assert [pair.void for pair in pairs] == [None] * 4
+    assert [score(pair.control, entry.design, "whole-run") for pair in pairs] == [
+        p.control for p in entry.verdict.pairs
+    ]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "edit", "status"),
+    [
+        (["server.log"], ("", ""), "VERDICT"),
+        (["server.log", "flags.json"], ("", ""), "VERDICT"),
+        (["server.log"], ("'max_num_seqs': 1", "'max_num_seqs': 1, 'kv_cache_dtype': 'fp8'"), "DRAFT"),
+        (
+            ["server.log", "flags.json"],
+            ('"enable_prefix_caching": "true"', '"enable_prefix_caching": "false"'),
+            "DRAFT",
+        ),
+    ],
+)
+def test_a_real_deployment_is_known_by_its_log_or_its_flags(real, inputs, edit, status):
+    Path(inputs[-1]).write_text(Path(inputs[-1]).read_text().replace(*edit))
+    report = horus_rules.check(*inputs, settings=Settings(select=("request_limit",)), notebook=real.path)
+    assert [finding.status for finding in report.findings] == [status]

@@ -9,9 +9,10 @@ from horus_rules.diagnose.experiment import next_experiment
 from horus_rules.diagnose.report import Finding, Report, Trial
 from horus_rules.engines.controls import VOLATILE
 from horus_rules.errors import InputError
-from horus_rules.lab.verify.flags import differences, is_a_setting, plain, stated
+from horus_rules.ingest.records.capture_files import Flags, read_document
+from horus_rules.lab.verify.flags import differences, is_a_setting, plain
 from horus_rules.lab.verify.notebook import Entry, Notebook
-from horus_rules.lab.verify.records import Design, Run, finished
+from horus_rules.lab.verify.records import Design, Run, Served, finished
 
 FlagValues = Mapping[str, tuple[str | None, str | None]]  # requested and effective
 F = TypeVar("F", bound=Finding)
@@ -102,25 +103,34 @@ def _is_same_deployment(
     if run.kv_tokens and abs(run.kv_tokens / (served.cache.stated or served.cache.tokens) - 1) > _SAME_CACHE:
         return False
 
-    return _has_same_flags(flags(), design, controls)
+    shown = [
+        read_document(Path(each.path), Flags).effective for each in report.inputs if each.kind == "flags"
+    ]
+    known = flags()
+    says_enough = bool(shown) or any(requested for requested, _ in known.values())
+    return (
+        says_enough
+        and _was_given_the_same(known, design, served)
+        and all(_shows_the_same(effective, design, controls) for effective in shown)
+    )
 
 
-def _has_same_flags(known: FlagValues, design: Design, controls: list[Run]) -> bool:
-    served, own = controls[0].served, design.commands["control"].env
-    assert served
-    # Variables that it only inherited are not asked of a log, which cannot show them.
-    named = {
-        name for name in served.requested if (name.islower() or name in own) and not VOLATILE.search(name)
-    }
-    unsteady = {name for other in controls for name in differences(stated(controls[0]), stated(other))}
-    for name, (requested, effective) in known.items():
-        was_asked_for = name in named or (requested and not VOLATILE.search(name))
-        if was_asked_for or (is_a_setting(name, design) and name not in unsteady):
-            ours = {plain(each[name]) for each in (served.requested, served.effective) if name in each}
-            theirs = {plain(value) for value in (requested, effective) if value is not None}
-            if ours.isdisjoint(theirs) and (ours or requested):
-                return False
-    return bool(known) and named <= known.keys()
+def _was_given_the_same(known: FlagValues, design: Design, served: Served) -> bool:
+    # Variables that the control only inherited are not asked of a log, which cannot show them.
+    names = {name for name in served.requested if name.islower() or name in design.commands["control"].env}
+    names |= {name for name, (requested, _) in known.items() if requested}
+    for name in (name for name in names if not VOLATILE.search(name)):
+        ours = {plain(each[name]) for each in (served.requested, served.effective) if name in each}
+        if ours.isdisjoint(plain(value) for value in known.get(name, ()) if value is not None):
+            return False
+    return True
+
+
+def _shows_the_same(effective: dict[str, str], design: Design, controls: list[Run]) -> bool:
+    """A log spells and resolves effective flags its own way, so only what the same route gave is compared."""
+    first, *later = (run.served.effective for run in controls if run.served)
+    unsteady = {name for other in later for name in differences(first, other)}
+    return not any(is_a_setting(name, design) for name in differences(first, effective).keys() - unsteady)
 
 
 def _is_same_load(report: Report, controls: list[Run]) -> bool | None:
