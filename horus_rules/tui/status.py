@@ -47,7 +47,7 @@ def answers(report: Report) -> Iterator[RuleAnswer]:
 
 def badge(status: str) -> Content:
     if status in _BADGES:
-        return plain(f" {status} ", f"bold reverse {_BADGES[status]}")
+        return plain(f" {status} ", f"bold reverse {_BADGES[status]} on $background")
     return plain(f" {status} ", _WORDS.get(status, "$foreground-muted"))
 
 

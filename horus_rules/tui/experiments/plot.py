@@ -104,6 +104,8 @@ class Plot:
         if not self.ceiling:
             return BLANK
         label, at = f"predicted ≤ x{self.ceiling:.2f}", scale.clipped(self.ceiling)
+        if len(label) > max(at - 1, scale.width - at - 2):  # part of a number would read as another
+            label = label.removeprefix("predicted ")
         mark = "┊" if scale.holds(self.ceiling) else "→"
         text = f"{label} {mark}".rjust(at + 1) if at > len(label) else f"{' ' * at}{mark} {label}"
         return plain(text, _CEILING)
