@@ -84,14 +84,17 @@ class RunScreen(ForgivingScreen[None]):
         then: Callable[[T], object],
         failed: Callable[[HorusError], object] | None = None,
         evaluates: bool = True,
+        after: float = 0,
     ) -> None:
         """Computes off the event loop, and hands the result to `then` on it.
 
         Later work of the same name replaces this. Errors are shown, unless `failed` takes them. Work that
-        evaluates no rule or query need not wait its turn behind those that do.
+        evaluates no rule or query need not wait its turn behind those that do. Work that begins only
+        `after` some seconds leaves the interpreter to the repaint, and is never begun while a key repeats.
         """
 
         async def working() -> None:
+            await asyncio.sleep(after)
             with self.explorer.showing_errors():
                 try:
                     result = await (self.session.ask if evaluates else asyncio.to_thread)(compute)

@@ -27,6 +27,7 @@ from horus_rules.tui.widgets.prompt import Choose, Filter
 from horus_rules.tui.widgets.table import Cells, Column, PagedTable, Sheet
 from horus_rules.units import counted
 
+_REST_SECONDS = 0.08
 _COLUMNS = (
     Column(" status"),
     Column("bound", right=True),
@@ -169,6 +170,7 @@ class FindingsScreen(RunScreen):
             lambda: worked.update({name: self.run.rule_lines(name)}),
             lambda _: self._work_out(),
             failed,
+            after=_REST_SECONDS,
         )
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
