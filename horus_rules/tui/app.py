@@ -172,6 +172,8 @@ class Explorer(ForgivingApp):
             self.action_check_again()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if not self.screen_stack:  # a timer can still fire while the app closes
+            return False
         if action in ("go", "check_again"):
             return isinstance(self.screen, RunScreen)
         if action == "command_palette":

@@ -59,6 +59,14 @@ async def test_a_bad_input_leads_to_the_chooser_and_that_to_the_demo(tmp_path, m
         assert "The GPU waits for the scheduler" in user.screen
 
 
+@in_a_loop
+async def test_a_timer_that_fires_as_the_app_closes_does_nothing(demo):
+    async with exploring(demo) as user:
+        app = user.app
+    await app.look_at_rules()
+    assert not app.check_action("check_again", ())
+
+
 def test_another_run_is_opened_without_what_was_said_of_the_first(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("first", "other"):
