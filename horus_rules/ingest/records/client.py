@@ -58,6 +58,16 @@ class Timing(msgspec.Struct, kw_only=True):
     def set_chunks(self, times: Sequence[int]) -> None:
         self.gaps = [after - before for before, after in pairwise([self.sent, *times])]
 
+    @property
+    def ttft_from_due(self) -> int:
+        """With the client's own lateness, which would otherwise flatter the server."""
+        return (0 if self.due is None else self.sent - self.due) + self.gaps[0]
+
+    @property
+    def tpot(self) -> float | None:
+        tokens = self.output_tokens or 0
+        return sum(self.gaps[1:]) / (tokens - 1) if tokens > 1 else None
+
 
 class Run(msgspec.Struct, kw_only=True):
     format: str = NAME
@@ -129,10 +139,10 @@ def summarise(run: Run, timings: Sequence[Timing]) -> Summary:
         request_rate=len(done) / seconds,
         output_rate=None if output_tokens is None else output_tokens / seconds,
         ttft=Latency.of([t.gaps[0] for t in done]),
-        tpot=Latency.of([sum(t.gaps[1:]) / (n - 1) for t in done if (n := t.output_tokens or 0) > 1]),
+        tpot=Latency.of([tpot for t in done if (tpot := t.tpot) is not None]),
         itl=Latency.of([gap for t in done for gap in t.gaps[1:]]),
         end_to_end=Latency.of([sum(t.gaps) for t in done]),
-        ttft_from_due=Latency.of([t.sent - t.due + t.gaps[0] for t in done if t.due is not None]),
+        ttft_from_due=Latency.of([t.ttft_from_due for t in done if t.due is not None]),
         warnings=[*run.notes, *_about_the_work(run, done, failures), *_about_the_client(run, timings)],
     )
 

@@ -18,7 +18,7 @@ def level_of(load: LoadResult, targets: Limits, hit_tokens: float | None, was_re
     window = steady_window(load)
     # The first wave of a closed loop arrives all at once, as no later request does.
     settled = [t for t in done if t.sent >= window[0]] if window and run.concurrency else done
-    ttfts, tpots = [_ttft(t) for t in settled], [tpot for t in settled if (tpot := _tpot(t))]
+    ttfts, tpots = [t.ttft_from_due for t in settled], [tpot for t in settled if (tpot := t.tpot)]
     is_one_turn = not any(timing.turn for timing in load.timings)
     return Level(
         concurrency=run.concurrency,
@@ -66,16 +66,6 @@ def _tokens_in(window: tuple[int, int], done: Sequence[Timing]) -> float:
     return total
 
 
-def _ttft(timing: Timing) -> int:
-    """From when it was due, or a client that fell behind would flatter the server."""
-    return timing.sent - (timing.due or timing.sent) + timing.gaps[0]
-
-
-def _tpot(timing: Timing) -> float | None:
-    tokens = timing.output_tokens or 0
-    return sum(timing.gaps[1:]) / (tokens - 1) if tokens > 1 else None
-
-
 def _is_good(timing: Timing, targets: Limits) -> bool:
-    in_time = targets.ttft_ns is None or _ttft(timing) <= targets.ttft_ns
-    return in_time and (targets.user_speed is None or (_tpot(timing) or 0) * targets.user_speed <= SECOND)
+    in_time = targets.ttft_ns is None or timing.ttft_from_due <= targets.ttft_ns
+    return in_time and (targets.user_speed is None or (timing.tpot or 0) * targets.user_speed <= SECOND)

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from horus_rules.ingest.records.logs import reader as logs
 from horus_rules.lab import quality
 from horus_rules.lab.capture import CaptureOptions
 from horus_rules.lab.capture.causes import explain
+from horus_rules.lab.capture.drive import Progress
 from horus_rules.lab.capture.local import Local
 from horus_rules.lab.capture.processes import Family
 from horus_rules.lab.capture.sending import SETTLE_S, RequestsFailed, send, unless_it_dies
@@ -31,7 +32,6 @@ from horus_rules.lab.verify.figures import level_of
 from horus_rules.lab.verify.records import Level, Run, Served, Start
 from horus_rules.units import SECOND
 
-Progress = Callable[[str, float], None]
 _RESET_TRIES = 20
 
 
