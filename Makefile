@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+ENGINES ?= $(HOME)/.cache/horus-engines
+TORCH := $(ENGINES)/kernels
 
-.PHONY: demo test test-engine lint docs benchmark
+.PHONY: demo test test-engine test-kernels lint docs benchmark
 
 demo: $(READY)
 	@rm -rf build/demo && mkdir -p build/demo
@@ -16,6 +18,13 @@ test: $(READY)
 # Installs Nsight Systems, vLLM and SGLang under ~/.cache/horus-engines on first use.
 test-engine: $(READY)
 	$(BIN)/pytest -m engine --numprocesses 2 --dist loadgroup
+
+# The templates' own tests run in the Python that has torch; the others start it as a worker.
+test-kernels: $(READY) $(TORCH)/installed
+	$(TORCH)/venv/bin/pytest --confcutdir tests/templates tests/templates
+
+$(TORCH)/installed:
+	ENGINES=$(ENGINES) tools/cpu-engine install kernels
 
 lint: $(READY)
 	$(BIN)/ruff check .

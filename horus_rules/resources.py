@@ -1,4 +1,4 @@
-"""The built-in rules and the grammar: inside the package when installed, beside it in a checkout."""
+"""The rules, grammar and kernel templates: inside the package when installed, beside it in a checkout."""
 
 from pathlib import Path
 
@@ -7,4 +7,5 @@ _ROOT = PACKAGE if (PACKAGE / "rules").is_dir() else PACKAGE.parent
 
 RULES = _ROOT / "rules"
 LIBRARY = RULES / "lib"
+KERNELS = _ROOT / "kernels"
 GRAMMAR = _ROOT / "grammar" / "horus.lark"
