@@ -30,6 +30,7 @@ DTYPES = {
     "int8": torch.int8,
 }
 LARGEST = {"fp8": 448.0, "int8": 127.0}
+SMS = 132  # of an H100, which the default configurations aim to fill
 
 
 class Unsupported(ValueError):
@@ -145,6 +146,15 @@ def power_of_two(least: float, low: int = 1, high: int = 2**31) -> int:
     return min(max(1 << max(math.ceil(least) - 1, 0).bit_length(), low), high)
 
 
+def options(warps: int, stages: int = 1) -> dict[str, int]:
+    return {"num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
+
+
+def strided(tensor: Tensor | None) -> tuple[Tensor | None, tuple[int, ...] | None]:
+    """A tensor as two arguments of a kernel. Triton compiles a stride of 1 in, so it costs nothing."""
+    return tensor, None if tensor is None else tensor.stride()
+
+
 def quantised(values: Tensor, quant: Quant, group: int) -> Tensors:
     """The reference for `quantise`: a scale for each `group` columns, or for each row if that is 0."""
     groups = values.unflatten(1, (-1, group or values.shape[1]))
@@ -153,18 +163,38 @@ def quantised(values: Tensor, quant: Quant, group: int) -> Tensors:
     return {"out": (scaled.round() if quant == "int8" else scaled).to(DTYPES[quant]), "scales": scales}
 
 
+def restored(values: Tensor, scales: Tensor | None, group: int = 0, rows: int = 1) -> Tensor:
+    """A matrix in fp32, where a scale covers `rows` rows and `group` columns, or all columns if that is 0."""
+    if scales is None:
+        return values.float()
+    scales = scales.repeat_interleave(rows, 0)[: len(values)]
+    return values.float() * (scales.repeat_interleave(group, 1) if group else scales)
+
+
 def compare_quantised(results: Tensors, exact: Tensor, quant: Quant, dtype: Float) -> list[Comparison]:
-    """Allows half a step of the format, and the two roundings to `dtype` that unfused kernels make first."""
+    """Allows half a step of the format, and three roundings to `dtype` that unfused kernels make first."""
     group = exact.shape[1] // results["scales"].shape[1]
     scales = quantised(exact, quant, group)["scales"]
-    slack = torch.finfo(DTYPES[dtype]).eps + 2e-5
+    slack = 1.5 * torch.finfo(DTYPES[dtype]).eps + 2e-5
     scale = scales.repeat_interleave(group, 1)
     half_step = scale / 2 if quant == "int8" else torch.maximum(exact.abs() / 16, scale / 1024)
-    restored = results["out"].float() * results["scales"].repeat_interleave(group, 1)
+    out = restored(results["out"], results["scales"], group)
     return [
-        Comparison("out", restored, exact, half_step * (1 + 2 * slack) + exact.abs() * slack),
+        Comparison("out", out, exact, half_step * (1 + 2 * slack) + exact.abs() * slack),
         Comparison("scales", results["scales"], scales, scales * slack),
     ]
+
+
+@triton.jit
+def span(start, SIZE: tl.constexpr):
+    """`SIZE` indices from `start`, in 64 bits so that no product with a stride overflows."""
+    return start + tl.arange(0, SIZE).to(tl.int64)
+
+
+@triton.jit
+def grouped(group, GROUP: tl.constexpr):
+    """The columns of each group. Runs of 8 let a thread store what it loaded, with no exchange between."""
+    return tl.max_contiguous(group[:, None] * GROUP + tl.arange(0, GROUP)[None, :], [1, min(GROUP, 8)])
 
 
 @triton.jit
@@ -205,4 +235,5 @@ def dot(a, b, total):
     """`total + a @ b` in full precision. The interpreter multiplies bf16 wrongly, so it is handed fp32."""
     if INTERPRETED:
         a, b = a.to(tl.float32), b.to(tl.float32)
-    return tl.dot(a, b, total, input_precision="ieee")
+    # sm_90 sums fp8 products in fewer bits than fp32 has, so those sums are kept to one tile.
+    return tl.dot(a, b, total, input_precision="ieee", max_num_imprecise_acc=a.shape[1] * a.dtype.is_fp8())

@@ -20,11 +20,15 @@ from ._shared import (
     Tensors,
     compare_quantised,
     empty,
+    grouped,
     narrow,
+    options,
     power_of_two,
     quantise,
     quantised,
     rounded,
+    span,
+    strided,
     tl,
     triton,
 )
@@ -42,6 +46,9 @@ class Shape(BaseShape):
     group: int = 0  # columns that share a scale; 0 for the whole row
     residual: bool = True
     eps: float = 1e-6
+    keep: bool = (
+        False  # also write the rows unquantised, as `normalised`, for a second reader such as a router
+    )
 
     def validate(self) -> None:
         self.require(self.width <= WIDEST, f"width {self.width} is above {WIDEST}, the most in registers")
@@ -63,7 +70,7 @@ REGULAR = (Shape(4, 4096), Shape(3, 7168, group=128), Shape(2, 1536, group=128, 
 AWKWARD = (
     Shape(5, 123, "fp16", "int8"),
     Shape(1, 1, "fp32", residual=False),
-    Shape(3, 96, quant="int8", group=32, eps=0.1),
+    Shape(3, 96, quant="int8", group=32, eps=0.1, keep=True),
 )
 BENCHMARK = tuple(Shape(rows, width) for width in (4096, 8192) for rows in (16, 8192))
 
@@ -81,7 +88,7 @@ def search_space(shape: Shape) -> list[Config]:
 
 def cost(shape: Shape) -> Cost:
     values, size = shape.rows * shape.width, DTYPES[shape.dtype].itemsize
-    moved = values * (size * (3 if shape.residual else 1) + 1) + shape.width * size
+    moved = values * (size * (1 + 2 * shape.residual + shape.keep) + 1) + shape.width * size
     return Cost(moved + 4 * shape.rows * shape.groups, 7 * values, "fp32")
 
 
@@ -94,27 +101,36 @@ def make_inputs(shape: Shape, seed: int, device: Device) -> Tensors:
 
 
 def make_outputs(shape: Shape, device: Device) -> Tensors:
-    return {
+    kept = {"normalised": empty(shape.rows, shape.width, dtype=shape.dtype, device=device)}
+    return (kept if shape.keep else {}) | {
         "out": empty(shape.rows, shape.width, dtype=shape.quant, device=device),
         "scales": empty(shape.rows, shape.groups, dtype="fp32", device=device),
     }
 
 
-def _exact(shape: Shape, x: Tensor, weight: Tensor, residual: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def _exact(shape: Shape, x: Tensor, weight: Tensor, residual: Tensor | None = None) -> tuple[Tensor, Tensors]:
+    """The normalised rows, and the results that are not quantised."""
     total = x.float() if residual is None else x.float() + residual.float()
-    return total, total * torch.rsqrt(total.square().mean(1, keepdim=True) + shape.eps) * weight.float()
+    rows = total * torch.rsqrt(total.square().mean(1, keepdim=True) + shape.eps) * weight.float()
+    return rows, ({} if residual is None else {"residual": total}) | (
+        {"normalised": rows} if shape.keep else {}
+    )
 
 
-def reference(shape: Shape, x: Tensor, weight: Tensor, residual: Tensor | None = None) -> Tensors:
-    total, normalised = _exact(shape, x, weight, residual)
-    results = quantised(normalised, shape.quant, shape.group)
-    return results if residual is None else results | {"residual": total.to(x.dtype)}
+def reference(shape: Shape, **inputs: Tensor) -> Tensors:
+    rows, others = _exact(shape, **inputs)
+    results = {name: exact.to(inputs["x"].dtype) for name, exact in others.items()}
+    return results | quantised(rows, shape.quant, shape.group)
 
 
 def compare(shape: Shape, inputs: Tensors, results: Tensors) -> list[Comparison]:
-    total, normalised = _exact(shape, **inputs)
-    updated = [rounded("residual", results["residual"], total)] if shape.residual else []
-    return compare_quantised(results, normalised, shape.quant, shape.dtype) + updated
+    rows, others = _exact(shape, **inputs)
+    roundings = {
+        "residual": 1,
+        "normalised": 3,
+    }  # an unfused norm rounds before the weight, and before the norm
+    comparisons = [rounded(name, results[name], exact, roundings[name]) for name, exact in others.items()]
+    return comparisons + compare_quantised(results, rows, shape.quant, shape.dtype)
 
 
 def launch(
@@ -126,34 +142,39 @@ def launch(
     out: Tensor,
     scales: Tensor,
     residual: Tensor | None = None,
+    normalised: Tensor | None = None,
 ) -> None:
     _norm_scale_quant[(shape.rows,)](
-        x, x.stride(), weight, weight.stride(0), residual, None if residual is None else residual.stride(),
-        out, out.stride(), scales, scales.stride(), float(shape.eps),
-        WIDTH=shape.width, GROUP=shape.group or power_of_two(shape.width), GROUPS=power_of_two(shape.groups),
-        num_warps=config.warps,
+        *strided(x), *strided(weight), *strided(residual), *strided(out), *strided(scales),
+        *strided(normalised), float(shape.eps), WIDTH=shape.width, GROUP=shape.group or power_of_two(shape.width),
+        GROUPS=power_of_two(shape.groups), **options(config.warps),
     )  # fmt: skip
 
 
 @triton.jit
 def _norm_scale_quant(
-    x, x_strides, weight, weight_stride, residual, residual_strides, out, out_strides, scales, scale_strides,
-    eps, WIDTH: tl.constexpr, GROUP: tl.constexpr, GROUPS: tl.constexpr,
+    x, x_strides, weight, weight_strides, residual, residual_strides, out, out_strides, scales, scale_strides,
+    normalised, normalised_strides, eps, WIDTH: tl.constexpr, GROUP: tl.constexpr, GROUPS: tl.constexpr,
 ):  # fmt: skip
     row = tl.program_id(0).to(tl.int64)
-    group = tl.arange(0, GROUPS).to(tl.int64)
-    column = group[:, None] * GROUP + tl.arange(0, GROUP)[None, :]
+    group = span(0, GROUPS)
+    column = grouped(group, GROUP)
     inside = column < WIDTH
 
-    # Every load comes before the first store, so that they are all in flight together.
     total = tl.load(x + row * x_strides[0] + column * x_strides[1], inside, 0.0).to(tl.float32)
-    gain = tl.load(weight + column * weight_stride, inside, 0.0)
+    gain = tl.load(weight + column * weight_strides[0], inside, 0.0)
     if residual is not None:
         kept = residual + row * residual_strides[0] + column * residual_strides[1]
         total += tl.load(kept, inside, 0.0).to(tl.float32)
+        tl.debug_barrier()  # in a narrow row two warps may read one value, and both must see the old one
         tl.store(kept, narrow(total, residual.dtype.element_ty), inside)
 
-    normalised = total * gain.to(tl.float32) * tl.rsqrt(tl.sum(total * total) / WIDTH + eps)
-    values, scale = quantise(normalised, out.dtype.element_ty)
+    scaled = total * gain.to(tl.float32) * tl.rsqrt(tl.sum(total * total) / WIDTH + eps)
+    if normalised is not None:
+        normalised += row * normalised_strides[0]
+        tl.store(
+            normalised + column * normalised_strides[1], narrow(scaled, normalised.dtype.element_ty), inside
+        )
+    values, scale = quantise(scaled, out.dtype.element_ty)
     tl.store(out + row * out_strides[0] + column * out_strides[1], values, inside)
     tl.store(scales + row * scale_strides[0] + group * scale_strides[1], scale, group * GROUP < WIDTH)

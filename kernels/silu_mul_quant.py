@@ -1,0 +1,149 @@
+"""SiLU of one half of each row times the other half, quantised to FP8 or INT8, in one pass.
+
+With a scale for each row, one program holds the row in registers. With groups, a row is cut into tiles.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ._shared import (
+    DTYPES,
+    BaseShape,
+    Comparison,
+    Cost,
+    Device,
+    Float,
+    Quant,
+    Random,
+    Tensors,
+    cdiv,
+    compare_quantised,
+    empty,
+    grouped,
+    options,
+    power_of_two,
+    quantise,
+    quantised,
+    span,
+    strided,
+    tl,
+    triton,
+)
+
+WIDEST = 32768
+
+
+@dataclass(frozen=True)
+class Shape(BaseShape):
+    template = "silu_mul_quant"
+    rows: int
+    width: int  # of the output; the input is twice as wide, with the gate first
+    dtype: Float = "bf16"
+    quant: Quant = "fp8"
+    group: int = 0  # columns that share a scale; 0 for the whole row
+
+    def validate(self) -> None:
+        shared = self.group or self.width
+        self.require(shared <= WIDEST, f"width {shared} under one scale is above {WIDEST}; give a group")
+        self.require(self.group.bit_count() <= 1, f"group {self.group} is not a power of two")
+        self.require(self.width % shared == 0, f"group {self.group} does not divide width {self.width}")
+
+    @property
+    def groups(self) -> int:
+        return self.width // self.group if self.group else 1
+
+    @property
+    def padded_group(self) -> int:
+        return self.group or power_of_two(self.width)
+
+
+@dataclass(frozen=True)
+class Config:
+    groups: int  # in one program
+    warps: int
+
+
+UPDATES = ()
+REGULAR = (Shape(3, 14336), Shape(4, 2048, group=128))
+AWKWARD = (Shape(5, 123, "fp16", "int8"), Shape(1, 1, "fp32"), Shape(3, 1120, quant="int8", group=32))
+BENCHMARK = (
+    *(Shape(rows, width) for width in (14336, 28672) for rows in (16, 4096)),
+    Shape(4096, 14336, group=128),
+)
+
+
+def default_config(shape: Shape) -> Config:
+    tile = 1024 if shape.rows <= 256 else 2048
+    groups = power_of_two(tile / shape.padded_group, high=power_of_two(shape.groups))
+    return Config(groups, power_of_two(groups * shape.padded_group / 512, high=16))
+
+
+def search_space(shape: Shape) -> list[Config]:
+    others = [
+        Config(groups, warps)
+        for groups in (1, 2, 4, 8, 16, 32, 64)
+        for warps in (1, 2, 4, 8, 16, 32)
+        if groups < 2 * shape.groups and 8 <= groups * shape.padded_group / (32 * warps) <= 64
+    ]
+    return list(dict.fromkeys([default_config(shape), *others]))
+
+
+def cost(shape: Shape) -> Cost:
+    values = shape.rows * shape.width
+    return Cost(
+        values * (2 * DTYPES[shape.dtype].itemsize + 1) + 4 * shape.rows * shape.groups, 7 * values, "fp32"
+    )
+
+
+def make_inputs(shape: Shape, seed: int, device: Device) -> Tensors:
+    random = Random(seed, device)
+    spread = random.uniform(shape.rows, 1, low=-1, high=2).exp()
+    return {"x": random.normal(shape.rows, 2 * shape.width, dtype=shape.dtype, spread=spread)}
+
+
+def make_outputs(shape: Shape, device: Device) -> Tensors:
+    return {
+        "out": empty(shape.rows, shape.width, dtype=shape.quant, device=device),
+        "scales": empty(shape.rows, shape.groups, dtype="fp32", device=device),
+    }
+
+
+def _exact(x: Tensor) -> Tensor:
+    gate, up = x.float().chunk(2, 1)
+    return torch.nn.functional.silu(gate) * up
+
+
+def reference(shape: Shape, x: Tensor) -> Tensors:
+    return quantised(_exact(x), shape.quant, shape.group)
+
+
+def compare(shape: Shape, inputs: Tensors, results: Tensors) -> list[Comparison]:
+    return compare_quantised(results, _exact(**inputs), shape.quant, shape.dtype)
+
+
+def launch(shape: Shape, config: Config, *, x: Tensor, out: Tensor, scales: Tensor) -> None:
+    _silu_mul_quant[(shape.rows * cdiv(shape.groups, config.groups),)](
+        *strided(x), *strided(out), *strided(scales),
+        WIDTH=shape.width, GROUP=shape.padded_group, GROUPS=config.groups, **options(config.warps),
+    )  # fmt: skip
+
+
+@triton.jit
+def _silu_mul_quant(
+    x, x_strides, out, out_strides, scales, scale_strides,
+    WIDTH: tl.constexpr, GROUP: tl.constexpr, GROUPS: tl.constexpr,
+):  # fmt: skip
+    tiles: tl.constexpr = (WIDTH - 1) // (GROUP * GROUPS) + 1
+    row = (tl.program_id(0) // tiles).to(tl.int64)
+    group = span(tl.program_id(0) % tiles * GROUPS, GROUPS)
+    column = grouped(group, GROUP)
+    inside = column < WIDTH
+
+    x += row * x_strides[0]
+    gate = tl.load(x + column * x_strides[1], inside, 0.0).to(tl.float32)
+    up = tl.load(x + (WIDTH + column) * x_strides[1], inside, 0.0).to(tl.float32)
+    values, scale = quantise(gate * tl.sigmoid(gate) * up, out.dtype.element_ty)
+    tl.store(out + row * out_strides[0] + column * out_strides[1], values, inside)
+    tl.store(scales + row * scale_strides[0] + group * scale_strides[1], scale, group * GROUP < WIDTH)
