@@ -1,0 +1,1 @@
+"""Checks, tunes and exports the kernel templates. See docs/kernels.md."""

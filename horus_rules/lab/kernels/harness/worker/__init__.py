@@ -1,0 +1,1 @@
+"""Runs in the Python that has torch and triton, which need not have `horus_rules`."""
