@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from horus_rules.cli import notebook, rules, source
+from horus_rules.cli import kernels, notebook, rules, source
 from horus_rules.cli.capture import capture
 from horus_rules.cli.check import check
 from horus_rules.cli.common import OUR_BUG
@@ -56,6 +56,7 @@ app.command(context_settings={"allow_interspersed_args": False})(capture)
 app.command()(init)
 app.command()(verify)
 app.command()(lsp)
+app.add_typer(kernels.app, name="kernels")
 app.add_typer(notebook.app, name="notebook")
 app.add_typer(rules.app, name="rules")
 app.add_typer(source.app, name="source")

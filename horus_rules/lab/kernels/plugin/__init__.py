@@ -1,0 +1,17 @@
+"""A kernel from `horus-rules kernels export`. It needs torch and triton, and nothing of horus-rules."""
+
+from functools import cache
+from importlib import import_module
+
+
+@cache  # an engine may load its plugins more than once
+def attach() -> None:
+    """The engine calls this in each process, before it builds, compiles or captures the model."""
+    from .table import TABLE, say
+
+    try:
+        import_module(f"{__name__}.hook").attach()
+    except Exception as error:
+        say(f"not attached, so the engine runs as it would without it ({type(error).__name__}: {error})")
+    else:
+        say(f"attached for {len(TABLE['entries'])} shapes, {'tuned' if TABLE['gpu'] else 'UNTIMED'}")

@@ -1,0 +1,100 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from horus_rules.errors import HorusError
+from horus_rules.lab.kernels.export import export_untimed
+from horus_rules.lab.kernels.tuning import tune
+from horus_rules.lab.kernels.wanted import Wanted, as_typed
+from horus_rules.render.kernels import tuning_blocks
+from tests.costs.configs import config
+from tests.test_corpus import DSR1
+
+pytestmark = pytest.mark.kernels
+
+
+def exported(rig, folder, template, engine, *shapes):
+    typed = as_typed(template, shapes)
+    return export_untimed(Wanted(typed.template, typed.shapes, engine), rig, folder)
+
+
+def run(python, *arguments, cwd, **variables):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | variables
+    done = subprocess.run([python, *arguments], cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def test_from_deepseeks_trace_to_a_package_that_passes_its_test(
+    cli_on_the_rig, corpus, torch_python, tmp_path
+):
+    inputs, folder = (corpus / DSR1, config(tmp_path, "deepseek-r1")), tmp_path / "a package"
+    result = cli_on_the_rig("kernels", "export", *inputs, "--rule", "unfused_norm_quant", "-o", folder)
+    assert result.exit_code == 0 and "Untimed" in result.stdout
+    assert "--log 'horus_norm_scale_quant: calls to the kernel: [1-9]'" in result.stdout
+
+    table = json.loads((folder / "horus_norm_scale_quant/table.json").read_text())
+    fields = ("rows", "width", "residual", "group", "keep")
+    assert [[entry["shape"][name] for name in fields] for entry in table["entries"]] == [
+        [1, 7168, True, 128, True],
+        [1, 1536, False, 128, True],
+        [1, 7168, False, 128, True],
+    ]
+    assert "**Untimed.**" in (folder / "README.md").read_text()
+    assert "4 passed" in run(torch_python, "-m", "pytest", cwd=folder)
+
+
+def test_the_hooks_take_their_shapes_and_pass_on_the_rest(rig, torch_python, tmp_path):
+    packages = [
+        exported(
+            rig,
+            tmp_path / "a",
+            "norm_scale_quant",
+            "vllm",
+            "rows=3 width=256 group=0,128 residual=true,false",
+        ),
+        exported(rig, tmp_path / "b", "silu_mul_quant", "vllm", "rows=3 width=256 group=128"),
+        exported(rig, tmp_path / "c", "topk_topp_sample", "vllm", "rows=3 vocabulary=50"),
+        exported(
+            rig,
+            tmp_path / "d",
+            "skinny_gemm",
+            "vllm",
+            "m=3 n=256 k=256",
+            "m=3 n=256 k=256 dtype=fp8 group=0,128",
+        ),
+    ]
+    path = os.pathsep.join(package.folder for package in packages)
+    script = Path(__file__).with_name("drive_vllm_hooks.py")
+    log = run(torch_python, script, cwd=tmp_path, PYTHONPATH=path, HORUS_KERNELS_REFERENCE="1")
+    assert log.count("shapes, UNTIMED") == 4
+    assert "horus_skinny_gemm: calls to the reference: 1 (0 captured in graphs)" in log
+
+
+@pytest.mark.parametrize(
+    ("template", "engine", "shape", "message"),
+    [
+        ("rope_kv_write", "vllm", "rows=4", "vLLM has no sound seam for rope_kv_write"),
+        ("skinny_gemm", "sglang", "m=1 n=8 k=8 dtype=fp8", "only for weights that are not FP8"),
+        ("skinny_gemm", "vllm", "m=300 n=8 k=8", "skinny_gemm: m 300 is above 256"),
+        ("skinny_gemm", "vllm", "m=1 n=8 k=8 dtype=fp4", "dtype must be one of"),
+    ],
+)
+def test_what_cannot_work_is_refused_by_name(rig, tmp_path, template, engine, shape, message):
+    with pytest.raises(HorusError, match=message):
+        exported(rig, tmp_path / "package", template, engine, shape)
+    assert not (tmp_path / "package").exists()
+
+
+def test_with_no_gpu_nothing_is_timed_or_written(rig, tmp_path):
+    if rig.machine.gpu:
+        pytest.skip("there is a GPU")
+    tuning = tune(
+        as_typed("skinny_gemm", ["m=1,2 n=64 k=64"]), rig, tmp_path / "results.json", 60, None, print
+    )
+    assert [(entry.trials, entry.result) for entry in tuning.entries] == [([], None)] * 2
+    assert "cannot be timed" in next(tuning_blocks(tuning, tmp_path)).text
+    assert not any(tmp_path.iterdir())
