@@ -78,15 +78,15 @@ class Config:
 
 
 UPDATES = ()
-REGULAR = (Shape(2, 256, 8, 2), Shape(1, 384, 8, 1, cache="fp8"))
+REGULAR = (Shape(2, 256, 8, 2, 128), Shape(1, 384, 8, 1, 128, cache="fp8"))
 AWKWARD = (
     Shape(4, 331, 3, 1, 80, 5, "fp16", ragged=True),
     Shape(1, 1, 1, 1, 8, 1, "fp32"),
     Shape(3, 70, 34, 2, 64, 1, cache="fp8", ragged=True),
 )
 BENCHMARK = (
-    *(Shape(*batch, heads) for heads in (32, 64) for batch in ((1, 32768), (16, 4096), (128, 1024))),
-    Shape(16, 4096, cache="fp8"),
+    *(Shape(*batch, heads, 8, 128) for heads in (32, 64) for batch in ((1, 32768), (16, 4096), (128, 1024))),
+    Shape(16, 4096, 32, 8, 128, cache="fp8"),
 )
 
 
@@ -174,7 +174,7 @@ def launch(shape: Shape, config: Config, *, out: Tensor, **inputs: Tensor) -> No
         ROWS=power_of_two(group, low=16), BLOCK=config.block, **options(config.warps, config.stages),
     )  # fmt: skip
     if splits > 1:
-        _merge_attention_splits[rows](
+        _merge_attn_states[rows](
             parts, log_sums, *strided(out), **sizes, SPLITS=splits, BLOCK=power_of_two(splits), **options(4)
         )
 
@@ -238,7 +238,7 @@ def _widened(cached, dtype: tl.constexpr):
 
 
 @triton.jit
-def _merge_attention_splits(
+def _merge_attn_states(
     parts, log_sums, out, out_strides,
     HEADS: tl.constexpr, SIZE: tl.constexpr, PADDED: tl.constexpr, SPLITS: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip

@@ -1,7 +1,7 @@
 """Each token times the weights of each of its experts, as one grouped multiply in BF16, FP16 or FP8.
 
-The first kernel sorts the (token, expert) pairs by expert. The second is launched with the most tiles that any
-routing could need, and each finds its expert from the counts, so the host never learns the routing.
+The first kernel sorts the (token, expert) pairs by expert. The second is launched with the most tiles that
+any routing could need, and each finds its expert from the counts, so the host never learns the routing.
 
 An id outside 0 to `experts` - 1, as for an expert on another GPU, gives zeros. For the down projection, pass
 each pair as a token of its own with `top_k` 1, and `gated` to multiply it by the router's weight.
@@ -78,7 +78,7 @@ class Config:
 
 
 UPDATES = ()
-REGULAR = (Shape(8, 128, 256, 4), Shape(4, 256, 256, 4, dtype="fp8", group=128))
+REGULAR = (Shape(8, 128, 256, 4, 2), Shape(4, 256, 256, 4, 2, "fp8", 128))
 AWKWARD = (
     Shape(23, 77, 150, 3, 2, "fp16", gated=True),
     Shape(1, 1, 1, 1, 1, "fp32"),
@@ -86,7 +86,7 @@ AWKWARD = (
     Shape(5, 130, 128, 2, 1, "fp8", 128, gated=True),
 )
 BENCHMARK = (  # Mixtral 8x7B, whose experts are the size of Llama 8B's MLP, and DeepSeek-V3, on 2 and 8 GPUs
-    *(Shape(m, 14336, 4096) for m in (16, 2048)),
+    *(Shape(m, 14336, 4096, 8, 2) for m in (16, 2048)),
     *(Shape(m, 512, 7168, 256, 8, "fp8", 128) for m in (16, 2048)),
 )
 
@@ -94,6 +94,8 @@ BENCHMARK = (  # Mixtral 8x7B, whose experts are the size of Llama 8B's MLP, and
 def default_config(shape: Shape) -> Config:
     size = DTYPES[shape.dtype].itemsize
     block_m = power_of_two(1.5 * shape.m * shape.top_k / shape.busy_experts, 16, {1: 64, 2: 128, 4: 16}[size])
+    if shape.k % 16:  # rows that are not aligned are read a value at a time, through registers
+        return Config(min(block_m, 64), 64, 32, 1, 4, 2)
     if block_m < 64:
         return Config(block_m, 64, shape.group or (32 if size == 4 else 256 // size), 1, 4, 4)
     return Config(
@@ -179,9 +181,9 @@ def launch(shape: Shape, config: Config, *, expert_ids: Tensor, **tensors: Tenso
     names = ("x", "weight", "x_scales", "weight_scales", "gates", "out")
     _moe_gemm[(tiles * cdiv(shape.n, config.block_n),)](
         *(argument for name in names for argument in strided(tensors.get(name))), order, counts,
-        N=shape.n, K=shape.k, EXPERTS=shape.experts, BINS=power_of_two(bins), TOP_K=shape.top_k, GROUP=shape.group,
-        BLOCK_M=config.block_m, BLOCK_N=config.block_n, BLOCK_K=config.block_k, GROUP_M=config.group_m,
-        STAGES=config.stages, **options(config.warps, config.stages),
+        N=shape.n, K=shape.k, EXPERTS=shape.experts, BINS=power_of_two(bins), TOP_K=shape.top_k,
+        GROUP=shape.group, BLOCK_M=config.block_m, BLOCK_N=config.block_n, BLOCK_K=config.block_k,
+        GROUP_M=config.group_m, STAGES=config.stages, **options(config.warps, config.stages),
     )  # fmt: skip
 
 

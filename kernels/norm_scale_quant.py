@@ -144,15 +144,16 @@ def launch(
     residual: Tensor | None = None,
     normalised: Tensor | None = None,
 ) -> None:
-    _norm_scale_quant[(shape.rows,)](
+    _rms_norm_scale_quant[(shape.rows,)](
         *strided(x), *strided(weight), *strided(residual), *strided(out), *strided(scales),
-        *strided(normalised), float(shape.eps), WIDTH=shape.width, GROUP=shape.group or power_of_two(shape.width),
-        GROUPS=power_of_two(shape.groups), **options(config.warps),
+        *strided(normalised), float(shape.eps), WIDTH=shape.width,
+        GROUP=shape.group or power_of_two(shape.width), GROUPS=power_of_two(shape.groups),
+        **options(config.warps),
     )  # fmt: skip
 
 
 @triton.jit
-def _norm_scale_quant(
+def _rms_norm_scale_quant(
     x, x_strides, weight, weight_strides, residual, residual_strides, out, out_strides, scales, scale_strides,
     normalised, normalised_strides, eps, WIDTH: tl.constexpr, GROUP: tl.constexpr, GROUPS: tl.constexpr,
 ):  # fmt: skip

@@ -54,9 +54,9 @@ class Config:
 
 
 UPDATES = ()
-REGULAR = (Shape(32, 64, 32),)
+REGULAR = (Shape(32, 64, 32, 8, 2),)
 AWKWARD = (Shape(7, 24, 40, 6, 3), Shape(1, 16, 8, 2, 1))
-BENCHMARK = (Shape(256, 4096, 14336), Shape(4096, 4096, 14336))
+BENCHMARK = (Shape(256, 4096, 14336, 8, 2), Shape(4096, 4096, 14336, 8, 2))
 
 
 def default_config(shape: Shape) -> Config:

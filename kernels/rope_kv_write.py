@@ -61,13 +61,16 @@ class Config:
 
 
 UPDATES = ("q", "k", "k_cache", "v_cache")
-REGULAR = (Shape(4), Shape(2, 16, 2, cache="fp8", qk_norm=True))
+REGULAR = (Shape(4, 32, 8, 128), Shape(2, 16, 2, 128, cache="fp8", qk_norm=True))
 AWKWARD = (
     Shape(9, 9, 3, 80, 5, "fp16", qk_norm=True, interleaved=True, eps=0.1),
     Shape(1, 1, 1, 2, 1, "fp32"),
     Shape(3, 3, 1, 96, 1, cache="fp8"),
 )
-BENCHMARK = (*(Shape(rows, heads) for heads in (32, 64) for rows in (16, 8192)), Shape(16, qk_norm=True))
+BENCHMARK = (
+    *(Shape(rows, heads, 8, 128) for heads in (32, 64) for rows in (16, 8192)),
+    Shape(16, 32, 8, 128, qk_norm=True),
+)
 
 
 def default_config(shape: Shape) -> Config:
@@ -164,7 +167,7 @@ def compare(shape: Shape, inputs: Tensors, results: Tensors) -> list[Comparison]
 def launch(shape: Shape, config: Config, **tensors: Tensor) -> None:
     names = ("q", "k", "v", "k_cache", "v_cache", "positions", "slots", "cos_sin", "q_weight", "k_weight")
     blocks = cdiv(shape.heads, config.heads) + cdiv(shape.kv_heads, config.heads)
-    _rope_kv_write[(shape.rows * blocks,)](
+    _fused_rope_store_kv[(shape.rows * blocks,)](
         *(argument for name in names for argument in strided(tensors.get(name))),
         tensors.get("k_scale"), tensors.get("v_scale"), float(shape.eps),
         HEADS=shape.heads, KV_HEADS=shape.kv_heads, SIZE=shape.head_size, PAGE=shape.page,
@@ -174,7 +177,7 @@ def launch(shape: Shape, config: Config, **tensors: Tensor) -> None:
 
 
 @triton.jit
-def _rope_kv_write(
+def _fused_rope_store_kv(
     q, q_strides, k, k_strides, v, v_strides, k_cache, k_cache_strides, v_cache, v_cache_strides,
     positions, position_strides, slots, slot_strides, cos_sin, table_strides,
     q_weight, q_weight_strides, k_weight, k_weight_strides, k_scale, v_scale, eps,

@@ -1,6 +1,6 @@
 """`x @ weight.T` for the few rows of a decode step, in BF16, FP16 or FP8, split along K.
 
-The time goes to reading the weights once, so every SM must stream its share. The weights are the left operand,
+The time goes to reading the weights once, so every SM must stream its share. They are the left operand,
 which fills the tensor core's long side, and the rows are padded only to 16. Where too few tiles of weights
 remain, K is split; each part goes to its own fp32 buffer, and a second kernel adds them in a fixed order.
 """
@@ -86,6 +86,8 @@ def default_config(shape: Shape) -> Config:
     block_n = 64 if shape.n >= 64 * SMS * 0.9 or shape.dtype == "fp8" else 32
     row_bytes = 128 if shape.dtype == "fp32" else 256 if block_n == 64 or shape.m > 16 else 512
     block_k = shape.group or min(row_bytes // DTYPES[shape.dtype].itemsize, power_of_two(shape.k, low=32))
+    if shape.k % 16:  # rows that are not aligned are read a value at a time, through registers
+        block_k = 32
     programs = cdiv(shape.n, block_n) * cdiv(shape.m, 64)
     splits = 1 if programs >= SMS * 0.9 else max(1, min(2 * SMS // programs, shape.k // (4 * block_k), 16))
     return Config(block_n, block_k, splits, 4, 4 if shape.m > 16 else 5)
@@ -158,10 +160,11 @@ def launch(
     _skinny_gemm[(cdiv(shape.m, block_m) * cdiv(shape.n, config.block_n), splits)](
         *strided(x), *strided(weight), *strided(x_scales), *strided(weight_scales), *strided(parts), shape.m,
         N=shape.n, K=shape.k, GROUP=shape.group, SHARE=share, STAGES=config.stages,
-        BLOCK_M=block_m, BLOCK_N=config.block_n, BLOCK_K=config.block_k, **options(config.warps, config.stages),
+        BLOCK_M=block_m, BLOCK_N=config.block_n, BLOCK_K=config.block_k,
+        **options(config.warps, config.stages),
     )  # fmt: skip
     if splits > 1:
-        _gemm_add_splits[(cdiv(shape.n, 512), shape.m)](
+        _gemm_splitk_reduce[(cdiv(shape.n, 512), shape.m)](
             *strided(parts), *strided(out), N=shape.n, SPLITS=splits, BLOCK=512, **options(4)
         )
 
@@ -203,7 +206,7 @@ def _skinny_gemm(
 
 
 @triton.jit
-def _gemm_add_splits(
+def _gemm_splitk_reduce(
     parts, part_strides, out, out_strides, N: tl.constexpr, SPLITS: tl.constexpr, BLOCK: tl.constexpr
 ):
     row, column = tl.program_id(1).to(tl.int64), span(tl.program_id(0) * BLOCK, BLOCK)

@@ -55,8 +55,8 @@ class Config:
 
 
 UPDATES = ()
-REGULAR = (Shape(6, 8192), Shape(2, 32000, "bf16"))
-AWKWARD = (Shape(7, 1237, "fp16"), Shape(2, 1), Shape(12, 37, "bf16"))
+REGULAR = (Shape(5, 8192), Shape(2, 32000, "bf16"))
+AWKWARD = (Shape(5, 1237, "fp16"), Shape(2, 1), Shape(6, 37, "bf16"))
 BENCHMARK = tuple(Shape(rows, 128256) for rows in (1, 16, 256))
 
 
@@ -79,7 +79,7 @@ def cost(shape: Shape) -> Cost:
 
 
 def make_inputs(shape: Shape, seed: int, device: Device) -> Tensors:
-    """Rows take turns at both filters, top-p, top-k, neither and greedy. Like a model's, logits are peaked."""
+    """Rows take turns at both filters, top-p, top-k, neither and greedy. Logits are peaked."""
     random, rows = Random(seed, device), shape.rows
     turn = torch.arange(rows, device=device) % 5
     logits = random.normal(rows, shape.vocabulary, spread=4.0) + random.normal(rows, 1, spread=8.0)
@@ -149,13 +149,14 @@ def launch(
     values, ids = empty(2, shape.rows, shape.vocabulary, dtype="fp32", device=logits.device)
     sizes = {"VOCABULARY": shape.vocabulary, "GROUP": group, "GROUPS": groups}
     block = min(4096 // group, groups)
-    _summarise_logits[(shape.rows, cdiv(shape.vocabulary, block * group))](
+    _top_k_summaries[(shape.rows, cdiv(shape.vocabulary, block * group))](
         *strided(logits), *strided(temperature), peaks, masses, **sizes, BLOCK=block, **options(4)
     )
-    _sample_top_k_top_p[(shape.rows,)](
+    _topk_topp_sample[(shape.rows,)](
         *strided(logits), *strided(temperature), *strided(top_k), *strided(top_p), *strided(uniform),
         *strided(tokens), peaks, masses, listed.view(torch.int32), values, ids.view(torch.int32),
         **sizes, TILE=config.tile, **options(config.warps),
+        maxnreg=min(2048 // config.warps, 255),  # else ptxas may spill a few, to fit more programs on an SM
     )  # fmt: skip
 
 
@@ -167,7 +168,7 @@ def _finite(places, inside):
 
 
 @triton.jit
-def _summarise_logits(
+def _top_k_summaries(
     logits, strides, temperature, temperature_strides, peaks, masses,
     VOCABULARY: tl.constexpr, GROUP: tl.constexpr, GROUPS: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
@@ -181,7 +182,7 @@ def _summarise_logits(
 
 
 @triton.jit
-def _sample_top_k_top_p(
+def _topk_topp_sample(
     logits, strides, temperature, temperature_strides, top_k, k_strides, top_p, p_strides,
     uniform, uniform_strides, tokens, token_strides, peaks, masses, listed, values, ids,
     VOCABULARY: tl.constexpr, GROUP: tl.constexpr, GROUPS: tl.constexpr, TILE: tl.constexpr,

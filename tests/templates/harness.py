@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+import pytest
 import torch
 
 ROOT = Path(__file__).parents[2]
@@ -18,6 +19,16 @@ sys.modules.setdefault("horus_kernels", ModuleType("horus_kernels")).__path__ = 
 
 def load(name):
     return importlib.import_module(f"horus_kernels.{name}")
+
+
+def cases(*kinds):
+    return [
+        pytest.param(template, shape, id=f"{name}-{'-'.join(map(str, vars(shape).values()))}")
+        for name in ON_ONE_GPU
+        for template in [load(name)]
+        for kind in kinds
+        for shape in getattr(template, kind)
+    ]
 
 
 def poisoned(tensor):
@@ -46,6 +57,11 @@ def faults(template, shape, inputs, results):
 
 def check(template, shape, config=None, inputs=None, layout=torch.clone, device=DEVICE):
     """Returns the results of a launch, having asserted that they are right and nothing else changed."""
+    if device == "cuda":
+        try:
+            shape.require_arch(int("{}{}".format(*torch.cuda.get_device_capability())))
+        except load("_shared").Unsupported as refusal:
+            pytest.skip(str(refusal))
     inputs = inputs or template.make_inputs(shape, 1, device)
     given = {name: layout(tensor) for name, tensor in inputs.items()}
     outputs = {

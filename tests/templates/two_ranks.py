@@ -70,7 +70,8 @@ def order_of_events(name, collective, owner, compute, held_until, store):
 
 
 def main(rank, folder):
-    device, patience = "cuda" if torch.cuda.device_count() > 1 else "cpu", timedelta(seconds=60)
+    two_gpus = torch.cuda.device_count() > 1 and torch.cuda.get_device_capability()[0] in (9, 10)
+    device, patience = "cuda" if two_gpus else "cpu", timedelta(seconds=60)
     if device == "cuda":
         torch.cuda.set_device(rank)
     store = dist.FileStore(str(folder / "store"), 2)
