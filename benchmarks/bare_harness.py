@@ -3,13 +3,15 @@
 import re
 import sys
 import tomllib
-from importlib.util import find_spec
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 ROOT = Path(__file__).resolve().parent.parent
 
-if not find_spec("duckdb"):  # the package's own __init__ would import them
+try:
+    import_module("horus_rules")
+except ImportError:  # for want of those, which only the package's __init__ imports
     sys.modules["horus_rules"] = ModuleType("horus_rules")
     sys.modules["horus_rules"].__path__ = [str(ROOT / "horus_rules")]
 

@@ -108,7 +108,7 @@ def check(
                 if progress:
                     progress(f"Checking {template.name}", done / len(chosen))
                 verdicts.append(checker.check(rig, template.name, candidate, peaks, compiling))
-            passed = all(verdict.passed for verdict in verdicts)
+            passed = {verdict.passed for verdict in verdicts} - {None} == {True}
             document = {"passed": passed, "seed": rig.seed, "machine": asdict(rig.machine)}
     _show(output, document | {"templates": [*map(asdict, verdicts)]}, check_blocks(verdicts, rig.seed))
     raise typer.Exit(0 if passed else FAILED)

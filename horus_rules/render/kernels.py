@@ -16,6 +16,8 @@ from horus_rules.render import layout
 from horus_rules.render.layout import Block, Code, Grid, Heading, Paragraph, Row, labelled
 from horus_rules.units import counted, format_duration, format_share
 
+_OUTCOMES = {True: "passed", False: "FAILED", None: "not checked"}
+
 
 def template_blocks(templates: Sequence[Template]) -> Iterator[Block]:
     for number, template in enumerate(templates, 1):
@@ -28,8 +30,8 @@ def template_blocks(templates: Sequence[Template]) -> Iterator[Block]:
 def check_blocks(verdicts: Sequence[Verdict], seed: int) -> Iterator[Block]:
     for number, verdict in enumerate(verdicts, 1):
         title = f"{verdict.candidate}, as {verdict.name}" if verdict.candidate else verdict.name
-        yield layout.Entry(number, title, "passed" if verdict.passed else "FAILED", list(_checked(verdict)))
-    passed = sum(verdict.passed for verdict in verdicts)
+        yield layout.Entry(number, title, _OUTCOMES[verdict.passed], list(_checked(verdict)))
+    passed = sum(bool(verdict.passed) for verdict in verdicts)
     again = "" if passed == len(verdicts) else f" `--seed {seed}` repeats these trials."
     untimed = "" if any(verdict.timed for verdict in verdicts) else " Nothing was timed."
     yield Paragraph("")
@@ -37,6 +39,9 @@ def check_blocks(verdicts: Sequence[Verdict], seed: int) -> Iterator[Block]:
 
 
 def _checked(verdict: Verdict) -> Iterator[Row]:
+    if verdict.passed is None:
+        yield "Refused", f"{verdict.detail}."
+        return
     if not verdict.passed:
         yield "Fault", f"{verdict.reason}. {verdict.detail}."
     yield "Right", f"in {counted(verdict.calls, 'call')} on {verdict.ran_on}"

@@ -35,8 +35,8 @@ def layer(norm, rows=3, add=True, between=lambda rows: None, **layout):
     return table.calls["ours"] > before[0], len(quantisings) > before[1]
 
 
-def new_norm():
-    norm = RMSNorm(256, eps=1e-5)
+def new_norm(kind=RMSNorm):
+    norm = kind(256, eps=1e-5)
     norm.weight.data = torch.randn(256).bfloat16()
     return norm
 
@@ -55,3 +55,5 @@ with torch.inference_mode():
         assert [layer(norm, rows=4, add=add) for _ in range(2)] == [THEIRS] * 2  # not in the table
     norm = new_norm()
     assert [layer(norm, between=lambda rows: rows.mul_(2)) for _ in range(6)] == [THEIRS] * 6
+    norm = new_norm(type("AModelsOwnNorm", (RMSNorm,), {}))
+    assert [layer(norm) for _ in range(2)] == [THEIRS] * 2

@@ -70,7 +70,7 @@ def test_the_hooks_take_their_shapes_and_pass_on_the_rest(rig, torch_python, tmp
     path = os.pathsep.join(package.folder for package in packages)
     script = Path(__file__).with_name("drive_vllm_hooks.py")
     log = run(torch_python, script, cwd=tmp_path, PYTHONPATH=path, HORUS_KERNELS_REFERENCE="1")
-    assert log.count("shapes, UNTIMED") == 4
+    assert log.count("attached, UNTIMED") == 4
     assert "horus_skinny_gemm: calls to the reference: 1 (0 captured in graphs)" in log
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ _WRONG_VALUES = ("wrong", "imprecise", "zeros", "unwritten")
 class Verdict:
     name: str
     candidate: str | None
-    passed: bool = True
+    passed: bool | None = True  # None where the template does not run on this GPU
     reason: str | None = None
     detail: str | None = None
     calls: int = 0  # that were judged
@@ -36,6 +36,9 @@ def check(
     verdict = Verdict(template, str(candidate) if candidate else None)
     try:
         trials = _Trials(rig, verdict)
+    except Fault as refusal:
+        return replace(verdict, passed=None, reason=refusal.reason, detail=refusal.detail)
+    try:
         trials.values()
         if compiling:
             trials.compile()
@@ -107,7 +110,7 @@ class _Trials:
             cost = self._rig.describe(self._template, shape)["cost"]
             with _at(shape):
                 layout = self._rig.plan(self._template, shape)
-                timing = self._rig.time(layout, None, ["library", "compile"], _PAIRS, judged=True)
+                timing = self._rig.time(layout, None, ["library", "compile", "own"], _PAIRS, judged=True)
                 share = timing.roofline_share(peaks.least_ns(cost) if peaks else None)
             self._verdict.timed = {"shape": shape, "kernel_ns": timing.kernel_ns, "roofline_share": share}
             self._verdict.timed |= {"baseline": timing.baseline, "speed_up": timing.speed_up}

@@ -14,4 +14,4 @@ def attach() -> None:
     except Exception as error:
         say(f"not attached, so the engine runs as it would without it ({type(error).__name__}: {error})")
     else:
-        say(f"attached for {len(TABLE['entries'])} shapes, {'tuned' if TABLE['gpu'] else 'UNTIMED'}")
+        say(f"attached, tuned on {TABLE['gpu']}" if TABLE["gpu"] else "attached, UNTIMED")

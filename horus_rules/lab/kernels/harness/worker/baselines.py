@@ -69,6 +69,10 @@ def unfused(template: Any, shape: Any) -> Offers:
             yield name, _later(lambda tokens, **inputs: template.reference(shape, **inputs))
 
 
+def own(template: Any, shape: Any) -> Offers:
+    yield "the template's default", _later(partial(template.launch, shape, template.default_config(shape)))
+
+
 def _later(function: Callable[..., object]) -> Callable[..., Call]:
     return lambda **tensors: partial(function, **tensors)
 

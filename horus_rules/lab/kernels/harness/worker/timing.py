@@ -17,7 +17,7 @@ from ..records import Fault
 from . import baselines, engine_baselines
 from .arena import Arena
 
-_KINDS = {"vllm": engine_baselines.vllm, "sglang": engine_baselines.sglang}
+_KINDS = {"vllm": engine_baselines.vllm, "sglang": engine_baselines.sglang, "own": baselines.own}
 _KINDS |= {"library": baselines.library, "compile": baselines.compiled, "unfused": baselines.unfused}
 _MOST_CALLS = 32  # in one graph, over which the few microseconds of starting it are spread
 _MEMORY = 1 << 30  # for all those calls' tensors
@@ -94,8 +94,13 @@ def _captured(calls: list[Any]) -> torch.cuda.CUDAGraph:
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
-        for call in calls * 2:  # compiling, tuning and cuBLAS's workspace cannot be captured
+        for call in calls:  # compiling, tuning and cuBLAS's workspace cannot be captured
             call()
+        torch.cuda.set_sync_debug_mode("error")  # nor can waiting, and a capture that fails leaves a mess
+        try:
+            calls[0]()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
     with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):  # NCCL's thread polls
         for call in calls:
             call()

@@ -39,25 +39,23 @@ def attach() -> None:
     HookRegistry.register(f"{_QUANTISERS}.sglang_per_token_group_quant_fp8", _quantise, HookType.AROUND)
 
 
-def _norm(theirs: Any, norm: Any, x: Any, residual: Any = None, *more: Any, **named: Any) -> Any:
+def _norm(theirs: Any, norm: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
     if torch.compiler.is_compiling():
-        return theirs(norm, x, residual, *more, **named)
+        return theirs(norm, x, *args, **kwargs)
     _results.pop(x.data_ptr(), None)  # SGLang's norm writes over its input
-    plain = (
-        x.shape in _SIZES and _is_plain(norm, x) and all(each is None for each in (*more, *named.values()))
-    )
-    known = vars(norm).setdefault("_quantised_as", _Known())
-    if (
-        plain
-        and (layout := known.layouts.get(len(x)))
-        and (fused := _fused(norm, x, residual, layout)) is not None
-    ):
-        return fused if residual is None else (fused, residual)
+    residual, *others = args or [kwargs.get("residual")]
+    others += [value for name, value in kwargs.items() if name != "residual"]
+    if x.shape not in _SIZES or not _is_plain(norm, x) or any(each is not None for each in others):
+        passed_on()
+        return theirs(norm, x, *args, **kwargs)
 
+    known = vars(norm).setdefault("_quantised_as", _Known())
+    if len(x) in known.layouts and (fused := _fused(norm, x, residual, known.layouts[len(x)])) is not None:
+        return fused if residual is None else (fused, residual)
     passed_on()
-    result = theirs(norm, x, residual, *more, **named)
+    result = theirs(norm, x, *args, **kwargs)
     rows = result if residual is None else result[0]
-    if plain and isinstance(rows, torch.Tensor) and known.looks[len(x)] < _LOOKS and not capturing():
+    if isinstance(rows, torch.Tensor) and known.looks[len(x)] < _LOOKS and not capturing():
         known.looks[len(x)] += 1
         rows.watched = known, rows.clone()
         _results[rows.data_ptr()] = rows
@@ -65,13 +63,12 @@ def _norm(theirs: Any, norm: Any, x: Any, residual: Any = None, *more: Any, **na
 
 
 def _is_plain(norm: Any, x: Any) -> bool:
-    unusual = (
-        norm.variance_size_override,
-        norm.cast_x_before_out_mul,
-        norm.fp32_residual,
-        norm.override_orig_dtype,
-    )
-    return not any(unusual) and (norm.weight.dtype, norm.weight.device) == (x.dtype, x.device)
+    from sglang.srt.layers.layernorm import RMSNorm
+
+    options = ("variance_size_override", "cast_x_before_out_mul", "fp32_residual", "override_orig_dtype")
+    if type(norm) is not RMSNorm or any(getattr(norm, option) for option in options):
+        return False
+    return bool((norm.weight.dtype, norm.weight.device) == (x.dtype, x.device))
 
 
 def _fused(norm: Any, x: Any, residual: Any, layout: dict[str, Any]) -> Any:
