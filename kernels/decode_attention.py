@@ -44,9 +44,9 @@ class Shape(BaseShape):
     template = "decode_attention"
     requests: int
     context: int  # the tokens of the longest request; the kernel itself reads only `lengths`
-    heads: int = 32
-    kv_heads: int = 8
-    head_size: int = 128
+    heads: int
+    kv_heads: int
+    head_size: int
     page: int = 16
     dtype: Float = "bf16"
     cache: Literal["same", "fp8"] = "same"  # fp8 holds each value over `k_scale` or `v_scale`

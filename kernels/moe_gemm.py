@@ -42,8 +42,8 @@ class Shape(BaseShape):
     m: int  # tokens
     n: int
     k: int
-    experts: int = 8
-    top_k: int = 2
+    experts: int
+    top_k: int
     dtype: Literal["bf16", "fp16", "fp32", "fp8"] = "bf16"  # fp8 gives bf16
     group: Literal[0, 128] = (
         0  # fp8 scales: one a row of each operand, or by 128 of `x` and 128 x 128 weights

@@ -26,8 +26,8 @@ class Shape(BaseShape):
     rows: int  # on each rank
     width: int
     inner: int  # an expert's intermediate size
-    experts: int = 8  # on all ranks together
-    top_k: int = 2
+    experts: int  # on all ranks together
+    top_k: int
     ranks: int = 2
     dtype: Literal["bf16"] = "bf16"
 

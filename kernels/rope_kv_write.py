@@ -35,9 +35,9 @@ from ._shared import (
 class Shape(BaseShape):
     template = "rope_kv_write"
     rows: int
-    heads: int = 32
-    kv_heads: int = 8
-    head_size: int = 128
+    heads: int
+    kv_heads: int
+    head_size: int
     page: int = 16
     dtype: Float = "bf16"
     cache: Literal["same", "fp8"] = "same"  # fp8 holds each value over `k_scale` or `v_scale`

@@ -42,9 +42,19 @@ def test_a_shape_is_refused_by_name(name, change, complaint):
         template.Shape.parse(vars(template.REGULAR[0]) | change)
 
 
-def test_missing_sizes_are_named():
-    with pytest.raises(Unsupported, match="the shape lacks n, k"):
-        load("skinny_gemm").Shape.parse({"m": 1})
+@pytest.mark.parametrize(
+    ("name", "given", "missing"),
+    [
+        ("skinny_gemm", {"m": 1}, "n, k"),
+        ("rope_kv_write", {"rows": 1}, "heads, kv_heads, head_size"),
+        ("decode_attention", {"requests": 1, "context": 8}, "heads, kv_heads, head_size"),
+        ("moe_gemm", {"m": 1, "n": 8, "k": 8}, "experts, top_k"),
+        ("overlap_moe_dispatch", {"rows": 1, "width": 8, "inner": 8}, "experts, top_k"),
+    ],
+)
+def test_a_size_of_the_model_is_never_assumed(name, given, missing):
+    with pytest.raises(Unsupported, match=f"the shape lacks {missing}$"):
+        load(name).Shape.parse(given)
 
 
 def test_an_architecture_is_refused_by_name():
