@@ -7,13 +7,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
-from horus_rules.errors import HorusError, InputError
+from horus_rules.errors import HorusError, InputError, did_you_mean
 from horus_rules.lab.load import Workload
 from horus_rules.lab.quality import Quality
 from horus_rules.lab.statistics import MARGIN
 from horus_rules.lab.verify import NOTEBOOK_NAME
 from horus_rules.lab.verify.command import split
+from horus_rules.lab.verify.pilot_agent import AgentTable
 from horus_rules.lab.verify.records import Metric
+from horus_rules.lang.declarations import AREAS
 from horus_rules.masking import MASK
 from horus_rules.toml_files import (
     Count,
@@ -65,6 +67,12 @@ def _pattern(text: str) -> str:
         return re.compile(text).pattern
     except re.error as error:
         raise ValueError(f"it is no regular expression ({error})") from None
+
+
+def _area(name: str) -> str:
+    if name not in AREAS:
+        raise ValueError(f"`{name}` is not an area{did_you_mean(name, AREAS)}")
+    return name
 
 
 _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -155,6 +163,16 @@ class Budget(Table):
     pairs: Count = 6  # of one candidate
     runs: Count | None = None  # starts of a server, for all the candidates of one command
     gpu_hours: _Positive | None = None
+    candidates: Count = 12  # that `optimize` may start a server for
+
+
+class OptimizeTable(Table):
+    folder: Annotated[LocalPath, Field(validate_default=True)] = Path("horus-optimize")
+    areas: Annotated[tuple[Annotated[str, AfterValidator(_area)], ...], _Several] = AREAS
+    frozen: Annotated[tuple[_Name, ...], _Several] = ()
+    trials: Count = 4
+    kernel_python: LocalPath | None = None
+    kernel_time: Duration = 300 * SECOND
 
 
 class Candidate(Table):
@@ -198,6 +216,8 @@ class Pilot(Table):
     decision: DecisionTable = DecisionTable()
     budget: Budget = Budget()
     candidate: tuple[Candidate, ...] = ()
+    optimize: OptimizeTable = Field(default_factory=dict, validate_default=True)  # type: ignore[assignment]
+    agent: AgentTable | None = None
     _file: Path
 
     @property

@@ -1,0 +1,1 @@
+"""`optimize`: specialists propose changes, and the lab decides. See docs/optimize.md."""

@@ -1,0 +1,51 @@
+"""What a specialist is told, and what it answers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from horus_rules.agents.campaign import Attempt, Consultation
+from horus_rules.agents.proposals import Proposal
+from horus_rules.api import Options
+from horus_rules.diagnose.report import Finding, Report
+from horus_rules.engines.serving import Engine
+from horus_rules.lab.overlay import Patch
+from horus_rules.lab.verify.command import Command
+from horus_rules.masking import Masker
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """Where kernels are checked and tuned."""
+
+    engine: Engine
+    python: Path | None  # with torch and triton; None for our own
+    environment: Mapping[str, str] = field(
+        repr=False
+    )  # the server's, with no secret if a model may write code
+    seconds: float  # for tuning one proposal
+
+
+@dataclass(frozen=True)
+class Briefing:
+    area: str
+    round: int
+    findings: Sequence[Finding]  # of its area, best first, whose bounds are above the noise
+    report: Report
+    capture: Path
+    options: Options  # with which the capture was checked
+    command: Command  # masked
+    source: Path | None  # the engine's installed package
+    patches: Sequence[Patch]  # that are in force
+    attempts: Sequence[Attempt]  # all so far, in every area
+    workshop: Workshop
+    masker: Masker
+    # Each gives the reason to refuse, or None. The second may ask the user, and shows them the code.
+    vet: Callable[[Proposal], str | None]
+    vet_code: Callable[[str, str], str | None]  # from a title and the code
+
+
+@dataclass(frozen=True)
+class Advice:
+    proposals: Sequence[Proposal]
+    consultation: Consultation

@@ -1,0 +1,56 @@
+"""A proposal that is ready to run, and the server's command with several of those in it."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from horus_rules.engines.serving import Engine
+from horus_rules.errors import HorusError
+from horus_rules.lab.overlay import Edit, build_overlay
+from horus_rules.lab.verify.command import Command, setting_named, variables_in
+from horus_rules.lab.verify.records import Record
+
+PACKAGE = "{package}"
+_SEARCH_PATH = "PYTHONPATH"
+
+
+class Change(Record):
+    """It names no place on this machine, so it can be applied on another."""
+
+    words: tuple[str, ...] = ()  # `{package}` stands for that folder
+    without: tuple[str, ...] = ()
+    edits: tuple[Edit, ...] = ()
+    package: str | None = None  # the folder of an exported kernel, from the campaign's or the bundle's
+    proof: str | None = None  # a pattern that the server's log matches only if the code ran
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """Where the changes are put together."""
+
+    engine: Engine
+    baseline: Command
+    source: Path | None  # the engine's installed package, which is only read
+    packages: Path  # what `Change.package` counts from
+    overlays: Path  # gets a folder for each set of patches
+
+    def command(self, changes: Sequence[Change]) -> Command:
+        """A later change wins over an earlier one. Raises `HorusError` if a patch does not apply."""
+        command, first = self.baseline, []
+        for change in changes:
+            folder = str((self.packages / (change.package or "")).absolute())
+            words = [word.replace(PACKAGE, folder) if change.package else word for word in change.words]
+            first += filter(None, [variables_in(words).get(_SEARCH_PATH)])
+            words = [word for word in words if not word.startswith(f"{_SEARCH_PATH}=")]
+            command = command.changed(
+                self.engine, words, [setting_named(w, self.engine) for w in change.without]
+            )
+        if patches := [change.edits for change in changes if change.edits]:
+            if not self.source:
+                raise HorusError("The engine's package was not found, so it cannot be patched.")
+            first.insert(0, str(build_overlay(self.source, patches, self.overlays)))
+        if not first:
+            return command
+        path = os.pathsep.join(filter(None, [*first, command.environment(os.environ).get(_SEARCH_PATH)]))
+        return command.changed(self.engine, [f"{_SEARCH_PATH}={path}"])

@@ -1,0 +1,45 @@
+"""What a specialist may propose: configuration, a patch or a kernel, for one mechanism."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from horus_rules.lab.overlay import Edit
+from horus_rules.lab.verify.records import Record
+
+
+class Configuration(Record):
+    words: tuple[str, ...] = ()  # flags, which replace those of their names, and NAME=value variables
+    without: tuple[str, ...] = ()
+
+
+class Kernel(Record):
+    template: str
+    arguments: dict[str, Any] = Field(default_factory=dict)  # as in a rule's `kernel` remedy
+    source: str | None = None  # the text of a file that takes the place of the template's `launch`
+
+
+class Proposal(Record):
+    area: str
+    rule: str  # the finding that it is for
+    name: str  # of the rule's remedy, or a model's own title
+    author: Literal["rules", "model"] = "rules"
+    reason: str = ""
+    configuration: Configuration = Configuration()
+    edits: tuple[Edit, ...] = ()
+    kernel: Kernel | None = None
+
+    @property
+    def kind(self) -> Literal["configuration", "patch", "kernel"]:
+        return "kernel" if self.kernel else "patch" if self.edits else "configuration"
+
+    @property
+    def has_model_code(self) -> bool:
+        return self.author == "model" and bool(self.edits or (self.kernel and self.kernel.source))
+
+    def is_same_change(self, other: "Proposal") -> bool:
+        return (self.configuration, self.edits, self.kernel) == (
+            other.configuration,
+            other.edits,
+            other.kernel,
+        )

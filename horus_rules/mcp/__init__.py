@@ -1,0 +1,1 @@
+"""The MCP server. See docs/mcp.md."""
