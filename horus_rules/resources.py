@@ -1,4 +1,4 @@
-"""The rules, grammar and kernel templates: inside the package when installed, beside it in a checkout."""
+"""The rules, grammar, templates and guides: inside the package when installed, beside it in a checkout."""
 
 from pathlib import Path
 
@@ -9,3 +9,4 @@ RULES = _ROOT / "rules"
 LIBRARY = RULES / "lib"
 KERNELS = _ROOT / "kernels"
 GRAMMAR = _ROOT / "grammar" / "horus.lark"
+GUIDES = _ROOT / "docs" / "guides"
