@@ -53,6 +53,10 @@ Python = Annotated[
         metavar="PATH", readable=False, help="A Python with torch and triton, such as the engine's."
     ),
 ]
+Candidate = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", readable=False, help="Take this file's `launch` in the template's place."),
+]
 Timeout = Annotated[str, typer.Option(metavar="DURATION", help="After which a kernel counts as hung.")]
 
 app = typer.Typer(help="Check, tune and export Triton kernels for a finding.", no_args_is_help=True)
@@ -75,12 +79,7 @@ def check(
     names: Annotated[
         list[str] | None, typer.Argument(metavar="[TEMPLATE]...", help="By default all.")
     ] = None,
-    candidate: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", readable=False, help="Check this file's `launch` in the template's place."
-        ),
-    ] = None,
+    candidate: Candidate = None,
     compiling: Annotated[
         bool, typer.Option("--compile/--no-compile", help="Compile for sm_80, sm_90 and sm_100 too.")
     ] = True,
@@ -122,6 +121,7 @@ def tune(
     shape: Shapes = None,
     changes: Changes = None,
     engine: EngineName = None,
+    candidate: Candidate = None,
     budget: Annotated[str, typer.Option(metavar="DURATION", help="For this run's search.")] = "5min",
     file: Annotated[
         Path | None,
@@ -146,9 +146,10 @@ def tune(
         seconds, patience = _seconds(budget), _seconds(timeout)
         reading = api.Options(window=window, rules=rules or (), hardware=hardware or ())
         wanted = _wanted(inputs, rule, template, shape, changes, engine, reading, config)
-        file = file or Path(f"{wanted.template.name}.json")
+        file = file or Path(f"{wanted.template.name}{f'-{candidate.stem}' if candidate else ''}.json")
         with open_rig(python, patience) as rig:
-            tuned = tuning.tune(wanted, rig, file, seconds, peaks_of(rig.machine, hardware or ()), _tell)
+            peaks = peaks_of(rig.machine, hardware or ())
+            tuned = tuning.tune(wanted, rig, file, seconds, peaks, _tell, candidate)
     timed = tuned.machine.gpus >= tuning.gpus_needed(tuned)
     document = asdict(tuned) | {
         "timed": timed,
@@ -171,6 +172,7 @@ def export(
     shape: Shapes = None,
     changes: Changes = None,
     engine: EngineName = None,
+    candidate: Candidate = None,
     python: Python = None,
     window: options.WindowOption = "auto",
     rules: options.Rules = None,
@@ -190,17 +192,17 @@ def export(
         if tuned:
             tuning = read_tuning(tuned)
             target = _engine_for(engine, tuning.engine)
-            if target and tuning.template == "moe_gemm":
+            if target and tuning.template == "moe_gemm" and not candidate:
                 package = export_tiles(tuning, target, folder)
             else:
-                package = export_tuned(tuning, target, folder)
+                package = export_tuned(tuning, target, folder, candidate)
         else:
             reading = api.Options(window=window, rules=rules or ())
             wanted = _wanted(inputs, rule, template, shape, changes, engine, reading, config)
             wanted = replace(wanted, engine=_engine_for(engine, wanted.engine))
             with open_rig(python) as rig:
-                package = export_untimed(wanted, rig, folder)
-    _show(output, asdict(package), package_blocks(package))
+                package = export_untimed(wanted, rig, folder, candidate)
+    _show(output, asdict(package) | {"verify": package.verify}, package_blocks(package))
 
 
 def _wanted(

@@ -72,7 +72,8 @@ def tuning_blocks(tuning: Tuning, file: Path) -> Iterator[Block]:
         yield Grid(["shape", "of the window"], rows, "<>")
         yield Paragraph("`horus-rules kernels export` with the same inputs writes an untimed package.")
         return
-    yield Heading(f"{tuning.template} on {machine.gpu}", "under graph replay, with a cold L2")
+    kernel = f"{tuning.candidate.file}, as {tuning.template}," if tuning.candidate else tuning.template
+    yield Heading(f"{kernel} on {machine.gpu}", "under graph replay, with a cold L2")
     for number, entry in enumerate(tuning.entries, 1):
         tag = "faster" if entry in tuning.offered else "not offered"
         yield layout.Entry(number, spelled(entry.shape), tag, list(_tuned(entry)))
@@ -88,7 +89,10 @@ def tuning_blocks(tuning: Tuning, file: Path) -> Iterator[Block]:
         else None
     )
     yield Paragraph(gain or "Unknown, since no trace says how much time these shapes take.", "End to end")
-    yield Code(f"horus-rules kernels export --tuned {shlex.quote(str(file))} --output {tuning.template}")
+    own = ["--candidate", tuning.candidate.file] if tuning.candidate else []
+    yield Code(
+        f"horus-rules kernels export {shlex.join(['--tuned', str(file), *own])} --output {tuning.template}"
+    )
 
 
 def _tuned(entry: Entry) -> Iterator[Row]:
@@ -113,6 +117,8 @@ def package_blocks(package: Package) -> Iterator[Block]:
         rows.append(
             ("Untimed", "It may be slower than what the engine runs. `kernels tune` times it on a GPU.")
         )
+    if package.candidate:
+        rows.append(("Kernel", f"a copy of {package.candidate}"))
     rows.append(("Replaces", package.replaces or "nothing, as it has no hook"))
     yield Paragraph("")
     yield labelled(rows)

@@ -11,10 +11,11 @@ def test_a_hook_lies_beneath_compilation_and_capture(rig, tmp_path, monkeypatch)
     # What `export` copies, which itself needs more than torch.
     package = shutil.copytree(ROOT / "horus_rules/lab/kernels/plugin", tmp_path / "exported")
     shutil.copy(KERNELS / "_shared.py", package)
-    shutil.copy(KERNELS / "skinny_gemm.py", package / "kernel.py")
+    shutil.copy(KERNELS / "skinny_gemm.py", package)
     described = rig.describe("skinny_gemm", {"m": 4, "n": 1024, "k": 2048})
     entry = {"shape": described["shape"], "config": described["configs"][0]}
-    (package / "table.json").write_text(json.dumps({"gpu": rig.machine.gpu, "entries": [entry]}))
+    table = {"template": "skinny_gemm", "candidate": False, "gpu": rig.machine.gpu, "entries": [entry]}
+    (package / "table.json").write_text(json.dumps(table))
     monkeypatch.syspath_prepend(tmp_path)
     import_module("exported.hooks.multiply").attach()
     calls = import_module("exported.table").calls

@@ -33,7 +33,7 @@ for point in entry_points(group="vllm.general_plugins"):
 
 
 def right(template, call, **fields):
-    kernel = import_module(f"horus_{template}.kernel")
+    kernel = import_module(f"horus_{template}.{template}")
     shape = kernel.Shape(**fields)
     inputs, outputs = kernel.make_inputs(shape, 1, "cpu"), kernel.make_outputs(shape, "cpu")
     if "scales" in outputs:  # by column and padded, as DeepGEMM takes them

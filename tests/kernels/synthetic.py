@@ -19,6 +19,9 @@ class SyntheticRig:
     def clock(self):
         return len(self.timed)
 
+    def stand_in(self, candidate):
+        self.candidate = candidate
+
     def describe(self, template, shape):
         known = template_named(template)
         whole = {name: shape[name] for name in known.required} | known.defaults | shape
@@ -38,9 +41,8 @@ class SyntheticRig:
         )
 
 
-def tuned(rig, file, template, *shapes, engine="vllm", shares=(), peaks=None):
+def tuned(rig, file, template, *shapes, engine="vllm", shares=(), peaks=None, source=None):
     typed = as_typed(template, shapes)
     weighted = [(shape, share) for (shape, _), share in zip(typed.shapes, shares, strict=False)]
-    return tune(
-        Wanted(typed.template, weighted or typed.shapes, engine), rig, file, 60, peaks, lambda entry: None
-    )
+    wanted = Wanted(typed.template, weighted or typed.shapes, engine)
+    return tune(wanted, rig, file, 60, peaks, lambda entry: None, source)

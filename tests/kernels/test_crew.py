@@ -38,3 +38,10 @@ def test_a_crew_that_goes_wrong_is_ended_and_replaced(action, reason, detail):
     crew.patience = 60
     assert len({*before, *crew.ask("pass")}) == 4
     crew.close()
+
+
+def test_a_crew_has_only_the_variables_that_it_is_given(monkeypatch):
+    monkeypatch.setenv("A_SECRET", "1")
+    crew = Crew([sys.executable, "-IS", "-c", WORKER], ranks=1, patience=60, environment={"GIVEN": "1"})
+    assert crew.ask("assert 'GIVEN' in os.environ and 'A_SECRET' not in os.environ")
+    crew.close()

@@ -15,6 +15,24 @@ from tests.test_corpus import DSR1
 
 pytestmark = pytest.mark.kernels
 
+CANDIDATE = """
+from dataclasses import dataclass, replace
+
+from . import silu_mul_quant as template
+
+@dataclass
+class Config:
+    at_most: int
+
+def default_config(shape):
+    return Config(32)
+
+def launch(shape, config, **tensors):
+    print("mine ran")
+    shape = replace(shape, rows=min(shape.rows, config.at_most))
+    template.launch(shape, template.default_config(shape), **tensors)
+"""
+
 
 def exported(rig, folder, template, engine, *shapes):
     typed = as_typed(template, shapes)
@@ -47,6 +65,22 @@ def test_from_deepseeks_trace_to_a_package_that_passes_its_test(
     assert "4 passed" in run(torch_python, "-m", "pytest", cwd=folder)
 
 
+def test_a_candidate_is_judged_at_each_shape_and_is_what_its_package_runs(
+    cli_on_the_rig, torch_python, tmp_path
+):
+    (source := tmp_path / "mine.py").write_text(CANDIDATE)
+    folder = tmp_path / "package"
+    export = "kernels", "export", "--template", "silu_mul_quant", "--engine", "vllm", "--candidate", source
+    result = cli_on_the_rig(*export, "--shape", "rows=2,40 width=128 group=128", "-o", folder)
+    assert result.exit_code == 2 and "mine.py fails at rows=40" in result.stderr and not folder.exists()
+
+    assert (
+        "at_most=32" in cli_on_the_rig(*export, "--shape", "rows=2 width=128 group=128", "-o", folder).stdout
+    )
+    output = run(torch_python, "-m", "pytest", "-s", cwd=folder)
+    assert "mine ran" in output and "2 passed" in output
+
+
 def test_the_hooks_take_their_shapes_and_pass_on_the_rest(rig, torch_python, tmp_path):
     packages = [
         exported(
@@ -77,7 +111,8 @@ def test_the_hooks_take_their_shapes_and_pass_on_the_rest(rig, torch_python, tmp
 @pytest.mark.parametrize(
     ("template", "engine", "shape", "message"),
     [
-        ("rope_kv_write", "vllm", "rows=4", "vLLM has no sound seam for rope_kv_write"),
+        ("overlap_gemm_allreduce", "vllm", "rows=4 width=8 k=8", "vLLM has no sound seam for overlap_gemm"),
+        ("norm_scale_quant", "vllm", "rows=4 width=8 keep=true", "needs norm_scale_quant with keep=false"),
         ("skinny_gemm", "sglang", "m=1 n=8 k=8 dtype=fp8", "only for weights that are not FP8"),
         ("skinny_gemm", "vllm", "m=300 n=8 k=8", "skinny_gemm: m 300 is above 256"),
         ("skinny_gemm", "vllm", "m=1 n=8 k=8 dtype=fp4", "dtype must be one of"),

@@ -3,6 +3,8 @@ import random
 import re
 import shlex
 from collections import Counter
+from dataclasses import replace
+from functools import partial
 
 import pytest
 from pytest import approx
@@ -90,6 +92,10 @@ def test_it_resumes_where_it_was_stopped(tmp_path):
         ("a synthetic GPU", "another", "its gpu is another"),
         ('"digest": "', '"digest": "0', "skinny_gemm has changed"),
         ('"entries"', '"entries', "not a file of tuning results"),
+        ('"n": 64', '"n": null', "`m=1 n=none .*` is not a shape"),
+        ('"engine": "vllm"', '"engine": "vlm"', "no engine `vlm`"),
+        ('"skinny_gemm"', '"gemm"', "results.json: there is no template"),
+        ('"speed_up": ', '"speed_up": -', "not above 0"),
         ('"trials": [', '"trials": [1, ', "not a file of tuning results"),
     ],
 )
@@ -116,10 +122,33 @@ def test_only_what_is_faster_counts_and_is_exported(cli, tmp_path, capsys):
     package = json.loads(result.stdout)
     assert [each["shape"]["m"] for each in package["entries"]] == [1]
     _, _, _, change, _, proof = shlex.split(package["verify"])
-    assert shlex.split(change) == [f"PYTHONPATH={tmp_path / 'my package'}"]
+    assert shlex.split(change) == package["change"] == [f"PYTHONPATH={tmp_path / 'my package'}"]
+    assert proof == package["log"]
     assert re.search(proof, "horus_skinny_gemm: calls to the kernel: 16 (")
     assert not re.search(proof, "horus_skinny_gemm: calls to the kernel: 0 (")
     assert "not empty" in cli("kernels", "export", "--tuned", file, "-o", tmp_path / "my package").stderr
+
+
+def test_a_gain_at_a_shape_that_was_not_traced_is_no_gain(tmp_path):
+    rig = SyntheticRig(lambda shape, _: {1: 500, 2: 990}[shape["m"]], GRID[:1])
+    tuning = tuned(rig, tmp_path / "results.json", "skinny_gemm", SHAPES, shares=[None, 0.1])
+    assert replace(tuning, bound=0.1).most_gain == 1
+
+
+def test_a_candidates_times_serve_only_that_candidate(cli, tmp_path):
+    rig, file, source = SyntheticRig(bowl, [BEST]), tmp_path / "results.json", tmp_path / "mine.py"
+    source.write_text("from .skinny_gemm import launch\n")
+    tuned(rig, file, "skinny_gemm", SHAPES, source=source)
+    assert rig.candidate == source
+    with pytest.raises(HorusError, match="another kernel's source"):
+        tuned(rig, file, "skinny_gemm", SHAPES)
+
+    export = partial(cli, "kernels", "export", "--tuned", file, "-o", tmp_path / "package")
+    assert "Give that with --candidate" in export().stderr
+    assert export("--candidate", source).exit_code == 0
+    assert (tmp_path / "package/horus_skinny_gemm/candidate.py").read_text() == source.read_text()
+    source.write_text("from .moe_gemm import launch\n")
+    assert "mine.py as it then was" in export("--candidate", source).stderr
 
 
 def test_a_kernel_that_is_not_faster_is_not_exported(cli, tmp_path):
@@ -134,7 +163,7 @@ def test_a_kernel_that_is_not_faster_is_not_exported(cli, tmp_path):
 )
 def test_tiles_are_exported_only_for_every_count_of_tokens(cli, tmp_path, counts, slow, outcome):
     rig = SyntheticRig(lambda shape, _: 2000 if shape["m"] == slow else 500, TILES)
-    tuned(rig, tmp_path / "results.json", "moe_gemm", f"m={counts} n=64 k=64")
+    tuned(rig, tmp_path / "results.json", "moe_gemm", f"m={counts} n=64 k=64 experts=8 top_k=2")
     result = cli("kernels", "export", "--tuned", tmp_path / "results.json", "-o", tmp_path / "tiles")
     assert outcome in result.output
     written = [json.loads(path.read_text()) for path in tmp_path.glob("tiles/*")]

@@ -9,6 +9,7 @@ from typing import Any
 
 from horus_rules.errors import HorusError, did_you_mean
 from horus_rules.resources import KERNELS
+from horus_rules.text_files import read_typed
 
 SHARED = KERNELS / "_shared.py"
 
@@ -27,6 +28,18 @@ class Template:
     def digest(self) -> str:
         """Changes with the kernel, so that old timings are not taken for its own."""
         return hashlib.sha256(self.path.read_bytes() + SHARED.read_bytes()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A candidate's file, as it was when it was timed."""
+
+    file: str
+    digest: str
+
+
+def source_of(file: Path | None) -> Source | None:
+    return Source(str(file), hashlib.sha256(read_typed(file).encode()).hexdigest()[:16]) if file else None
 
 
 def templates() -> list[Template]:

@@ -10,13 +10,14 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from horus_rules.errors import HorusError
-from horus_rules.lab.kernels.catalogue import SHARED, Template, template_named
-from horus_rules.lab.kernels.harness.records import spelled
+from horus_rules.lab.kernels.catalogue import SHARED, Template, source_of, template_named, templates
+from horus_rules.lab.kernels.harness.records import Fault, spelled
 from horus_rules.lab.kernels.harness.rig import Rig
 from horus_rules.lab.kernels.rigging import entries_of
 from horus_rules.lab.kernels.seams import ENGINES, seam_for
 from horus_rules.lab.kernels.tuning import Tuning
 from horus_rules.lab.kernels.wanted import Wanted
+from horus_rules.text_files import read_typed
 
 _HERE = Path(__file__).parent
 _PLUGIN_GROUPS = {"vllm": "vllm.general_plugins", "sglang": "sglang.srt.plugins"}
@@ -31,11 +32,25 @@ class Package:
     replaces: str | None
     gpu: str | None  # None where it is untimed
     entries: list[dict[str, Any]]
-    verify: str | None
+    change: list[str]  # the variables and flags that make a server use it; none if it has no hook
+    log: str | None  # a pattern that the server's log then has
+    candidate: str | None = None  # the file whose kernel it runs in the template's place
+
+    @property
+    def verify(self) -> str | None:
+        if not self.log:
+            return None
+        return f"horus-rules verify {shlex.join(['--change', shlex.join(self.change), '--log', self.log])}"
 
 
-def export_tuned(tuning: Tuning, engine: str | None, folder: Path) -> Package:
-    return _export(template_named(tuning.template), engine, entries_timed(tuning), tuning.machine.gpu, folder)
+def export_tuned(tuning: Tuning, engine: str | None, folder: Path, source: Path | None = None) -> Package:
+    """`source` is the candidate that was tuned, if one was."""
+    if not tuning.is_of(source_of(source)):
+        timed = f"{tuning.candidate.file} as it then was" if tuning.candidate else "the template's own kernel"
+        step = "Give that with --candidate" if tuning.candidate else "Leave --candidate out"
+        raise HorusError(f"these times are of {timed}. {step}, or tune again.")
+    template = template_named(tuning.template)
+    return _export(template, engine, entries_timed(tuning), tuning.machine.gpu, folder, source)
 
 
 def entries_timed(tuning: Tuning, offered: bool = True) -> list[dict[str, Any]]:
@@ -45,29 +60,43 @@ def entries_timed(tuning: Tuning, offered: bool = True) -> list[dict[str, Any]]:
     return [{"shape": entry.shape} | asdict(entry.result) for entry in entries if entry.result]
 
 
-def export_untimed(wanted: Wanted, rig: Rig, folder: Path) -> Package:
-    shapes = [entry.shape for entry in entries_of(wanted, rig)]
-    entries = [
-        {"shape": shape, "config": rig.describe(wanted.template.name, shape)["configs"][0]}
-        for shape in shapes
-    ]
-    return _export(wanted.template, wanted.engine, entries, None, folder)
+def export_untimed(wanted: Wanted, rig: Rig, folder: Path, source: Path | None = None) -> Package:
+    """`source` is a candidate's file. It is judged at each shape, since a check knows only small ones."""
+    source_of(source)
+    rig.stand_in(source)
+    name, shapes = wanted.template.name, [entry.shape for entry in entries_of(wanted, rig)]
+    entries = [{"shape": shape, "config": rig.describe(name, shape)["configs"][0]} for shape in shapes]
+    for shape in shapes if source else ():
+        try:
+            rig.trial(rig.plan(name, shape))
+        except Fault as fault:
+            raise HorusError(f"{source} fails at {spelled(shape)} ({fault.reason}): {fault}.") from None
+    return _export(wanted.template, wanted.engine, entries, None, folder, source)
 
 
 def _export(
-    template: Template, engine: str | None, entries: list[dict[str, Any]], gpu: str | None, folder: Path
+    template: Template,
+    engine: str | None,
+    entries: list[dict[str, Any]],
+    gpu: str | None,
+    folder: Path,
+    source: Path | None,
 ) -> Package:
     name, folder = f"horus_{template.name}", folder.absolute()
     seam = seam_for(template.name, engine, [entry["shape"] for entry in entries]) if engine else None
-    proof = f"{name}: calls to the kernel: [1-9]"
-    verify = verify_command([f"PYTHONPATH={folder}", *seam.flags], proof, folder) if seam else None
+    if seam and os.pathsep in str(folder):
+        raise HorusError(f"{folder}: a search path cannot hold `{os.pathsep}`. Choose another folder.")
+    change = [f"PYTHONPATH={folder}", *seam.flags] if seam else []
+    log = f"{name}: calls to the kernel: [1-9]" if seam else None
     replaces = f"{seam.replaces}, at those shapes only" if seam else None
-    package = Package(str(folder), name, template.name, engine, replaces, gpu, entries, verify)
+    candidate = str(source) if source else None
+    package = Package(
+        str(folder), name, template.name, engine, replaces, gpu, entries, change, log, candidate
+    )
 
-    sources = {"kernel.py": template.path, SHARED.name: SHARED}
-    sources |= {path.name: path for path in (_HERE / "plugin").glob("*.py")}
-    files = {f"{name}/{file}": path.read_text() for file, path in sources.items()}
-    files[f"{name}/table.json"] = json.dumps({"gpu": gpu, "entries": entries}, indent=2) + "\n"
+    files = {f"{name}/{file}": text for file, text in _modules(template, source).items()}
+    table = {"template": template.name, "candidate": bool(source), "gpu": gpu, "entries": entries}
+    files[f"{name}/table.json"] = json.dumps(table, indent=2) + "\n"
     group = _PLUGIN_GROUPS.get(engine or "")
     if seam:
         hook = (_HERE / "plugin" / "hooks" / f"{seam.hook}.py").read_text()
@@ -80,6 +109,7 @@ def _export(
         "engine": ENGINES.get(engine or ""),
         "filter": f"{engine}_plugins".upper(),
         "rows": rows_of(package),
+        "verify": package.verify,
     }
     texts = Environment(
         loader=FileSystemLoader(_HERE / "texts"),
@@ -94,6 +124,14 @@ def _export(
     return package
 
 
+def _modules(template: Template, source: Path | None) -> dict[str, str]:
+    """A candidate was checked beside every template, and may import any that it names."""
+    text = read_typed(source) if source else ""
+    own = {"candidate.py": text} if source else {}
+    paths = [each.path for each in templates() if each == template or each.name in text]
+    return own | {path.name: read_typed(path) for path in (*paths, SHARED, *(_HERE / "plugin").glob("*.py"))}
+
+
 def rows_of(package: Package) -> list[tuple[str, str, str]]:
     return [
         (
@@ -105,12 +143,6 @@ def rows_of(package: Package) -> list[tuple[str, str, str]]:
     ]
 
 
-def verify_command(change: list[str], proof: str, folder: Path) -> str:
-    if os.pathsep in str(folder):
-        raise HorusError(f"{folder}: a search path cannot hold `{os.pathsep}`. Choose another folder.")
-    return f"horus-rules verify {shlex.join(['--change', shlex.join(change), '--log', proof])}"
-
-
 def write_files(files: dict[str, str], folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -118,7 +150,7 @@ def write_files(files: dict[str, str], folder: Path) -> None:
             raise HorusError(f"{folder}: the folder is not empty. Give --output a new one.")
         for name, text in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(text)
+            (folder / name).write_text(text, encoding="utf-8")
     except OSError as error:
         raise HorusError(
             f"{folder}: it cannot be written ({error.strerror}). Choose another folder."

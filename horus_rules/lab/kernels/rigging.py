@@ -1,7 +1,7 @@
 """Starts the harness for the command line, and puts its troubles in the user's terms."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,10 +16,16 @@ from horus_rules.resources import KERNELS
 
 
 @contextmanager
-def open_rig(python: Path | None = None, patience: float = 300, seed: int | None = None) -> Iterator[Rig]:
+def open_rig(
+    python: Path | None = None,
+    patience: float = 300,
+    seed: int | None = None,
+    environment: Mapping[str, str] | None = None,
+) -> Iterator[Rig]:
+    """With an `environment`, the workers have those variables and inherit none."""
     program = str(python or sys.executable)
     try:
-        with Rig(KERNELS, program, patience, seed) as rig:
+        with Rig(KERNELS, program, patience, seed, environment) as rig:
             try:
                 rig.machine  # noqa: B018
             except Unavailable as error:

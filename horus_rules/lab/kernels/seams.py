@@ -74,7 +74,7 @@ def hooked_engines(template: str) -> list[str]:
 
 def fitted(template: str, engine: str | None, shape: Shape) -> Shape:
     seam = _SEAMS.get((template, engine or ""))
-    return {**shape, **seam.fixed} if seam else shape
+    return {**seam.fixed, **shape} if seam else shape
 
 
 def seam_for(template: str, engine: str, shapes: list[Shape]) -> Seam:
@@ -83,10 +83,10 @@ def seam_for(template: str, engine: str, shapes: list[Shape]) -> Seam:
         why = _WHY_NOT.get(template, "no hook has been written")
         raise HorusError(f"{ENGINES[engine]} has no sound seam for {template}: {why}. {instead}")
     for shape in shapes:
-        if fitted(template, engine, shape) != shape:
+        if {**shape, **seam.fixed} != shape:
             raise HorusError(
-                f"{ENGINES[engine]} needs {template} with {spelled(seam.fixed)}, and it was tuned without. "
-                f"Tune it with --engine {engine}."
+                f"{ENGINES[engine]} needs {template} with {spelled(seam.fixed)}. Leave that field out of the "
+                f"shapes, and tune them with --engine {engine}."
             )
         if not seam.takes(shape):
             raise HorusError(

@@ -5,7 +5,7 @@ import runpy
 from pathlib import Path
 
 from horus_rules.errors import HorusError
-from horus_rules.lab.kernels.export import Package, entries_timed, verify_command, write_files
+from horus_rules.lab.kernels.export import Package, entries_timed, write_files
 from horus_rules.lab.kernels.harness.records import spelled
 from horus_rules.lab.kernels.harness.search import MARGIN
 from horus_rules.lab.kernels.seams import ENGINES
@@ -17,6 +17,8 @@ _PREFILL = 1024  # tokens
 
 def export_tiles(tuning: Tuning, engine: str, folder: Path) -> Package:
     """An engine takes the nearest count of tokens in the file, so no count can fall back to its own tiles."""
+    if tuning.candidate:
+        raise HorusError("a candidate's tiles are not those of an engine's kernel. Give --engine none.")
     entries = [entry for entry in entries_timed(tuning, offered=False) if not entry["shape"]["gated"]]
     shapes = [entry["shape"] for entry in entries]
     if len({spelled(shape | {"m": 0}) for shape in shapes}) != 1 or max(s["m"] for s in shapes) < _PREFILL:
@@ -32,9 +34,7 @@ def export_tiles(tuning: Tuning, engine: str, folder: Path) -> Package:
             )
 
     tiles, shape, folder = runpy.run_path(str(KERNELS / "_moe_tiles.py")), shapes[0], folder.absolute()
-    verify = verify_command(
-        [f"{tiles['VARIABLES'][engine]}={folder}"], f"Using .*{re.escape(str(folder))}", folder
-    )
+    change, log = [f"{tiles['VARIABLES'][engine]}={folder}"], f"Using .*{re.escape(str(folder))}"
     write_files({}, folder)
     layer = tiles["Layer"](
         shape["experts"], shape["n"] // 2, tuning.machine.gpu, shape["dtype"], shape["group"]
@@ -45,5 +45,5 @@ def export_tiles(tuning: Tuning, engine: str, folder: Path) -> Package:
         f"the tiles of {ENGINES[engine]}'s Triton MoE kernel. They were timed on moe_gemm, and not on that"
     )
     return Package(
-        str(folder), path.name, tuning.template, engine, replaces, tuning.machine.gpu, entries, verify
+        str(folder), path.name, tuning.template, engine, replaces, tuning.machine.gpu, entries, change, log
     )

@@ -102,13 +102,15 @@ class _Trials:
             for shape in self._rig.ask_judge("to_compile", template=self._template, arch=arch)[0]:
                 with _at(shape, f"for sm_{arch}"):
                     kernels = self._rig.ask_runner("compile", self._template, shape, arch=arch)[0]
+                    if not kernels:
+                        raise Fault("fails_to_compile", "it launched no Triton kernel to compile")
                 self._verdict.compiled += [{"arch": arch, "shape": shape} | kernel for kernel in kernels]
 
     def time(self, peaks: Peaks | None) -> None:
         gpus = self._rig.machine.gpus
         for shape in [shape for shape in self._shapes["benchmark"] if shape.get("ranks", 1) <= gpus][:1]:
-            cost = self._rig.describe(self._template, shape)["cost"]
             with _at(shape):
+                cost = self._rig.describe(self._template, shape)["cost"]
                 layout = self._rig.plan(self._template, shape)
                 timing = self._rig.time(layout, None, ["library", "compile", "own"], _PAIRS, judged=True)
                 share = timing.roofline_share(peaks.least_ns(cost) if peaks else None)

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -20,8 +20,14 @@ _LONGEST_REPLY = 1 << 24
 class Crew:
     """Starts on first use, and afresh after a fault: a failed kernel can leave CUDA unusable."""
 
-    def __init__(self, command: Sequence[str], ranks: int, patience: float) -> None:
-        self._command, self._ranks, self.patience = command, ranks, patience
+    def __init__(
+        self,
+        command: Sequence[str],
+        ranks: int,
+        patience: float,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        self._command, self._ranks, self.patience, self._environment = command, ranks, patience, environment
         self._workers: list[_Worker] = []
         self._meeting: tempfile.TemporaryDirectory[str] | None = None
 
@@ -49,7 +55,7 @@ class Crew:
         try:
             for rank in range(self._ranks):
                 place = [str(rank), str(self._ranks), self._meeting.name]
-                self._workers.append(_Worker([*self._command, *place]))
+                self._workers.append(_Worker([*self._command, *place], self._environment))
             self._answers(_START_SECONDS)
         except (OSError, Fault) as error:
             self.close()
@@ -72,12 +78,18 @@ class Crew:
 
 
 class _Worker:
-    def __init__(self, command: Sequence[str]) -> None:
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str] | None) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._unread = b""
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(
-            command, bufsize=0, stdin=pipe, stdout=pipe, stderr=self._log, start_new_session=True
+            command,
+            bufsize=0,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=self._log,
+            env=environment,
+            start_new_session=True,
         )
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout

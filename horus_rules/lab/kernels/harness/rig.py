@@ -7,7 +7,7 @@ All that passes between them is one file of bytes, so a runner's word is never t
 import random
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -22,12 +22,18 @@ _WORKER = Path(__file__).parent / "worker" / "start.py"
 
 class Rig:
     def __init__(
-        self, templates: Path, python: str = sys.executable, patience: float = 300, seed: int | None = None
+        self,
+        templates: Path,
+        python: str = sys.executable,
+        patience: float = 300,
+        seed: int | None = None,
+        environment: Mapping[str, str] | None = None,
     ) -> None:
-        """`patience` is the seconds after which a kernel counts as hung."""
+        """`patience` is the seconds after which a kernel counts as hung. `environment` replaces ours."""
         self.seed = random.SystemRandom().randrange(2**31) if seed is None else seed
         self.random = random.Random(self.seed)
         self._templates, self._python, self._patience = templates, python, patience
+        self._environment = environment
         self._folder = tempfile.TemporaryDirectory(prefix="horus-kernels-")
         self._crews: dict[tuple[str, int], Crew] = {}
         self._candidate: Path | None = None
@@ -67,7 +73,10 @@ class Rig:
 
     def describe(self, template: str, shape: Shape) -> dict[str, Any]:
         """The `shape` with its defaults, its `cost`, and its `configs`, the default first."""
-        return dict(self.ask_judge("describe", template=template, shape=shape)[0])
+        described = dict(self.ask_judge("describe", template=template, shape=shape)[0])
+        if self._candidate:
+            described["configs"] = self.ask_runner("configs", template, described["shape"])[0]
+        return described
 
     def plan(self, template: str, shape: Shape, strided: bool = False) -> Layout:
         """Where each tensor lies, which differs from one plan to the next."""
@@ -95,9 +104,11 @@ class Rig:
         """Against the first of `baselines` that runs. `judged` puts the timed graph before the judge."""
         arguments = {"layout": layout, "config": config, "baselines": baselines, "pairs": pairs}
         ranks = self.ask_runner("time", layout["template"], layout["shape"], **arguments)
-        if judged:
+        # A candidate could leave out the work of any one call in the graph.
+        calls = range(ranks[0]["calls"]) if self._candidate else [self.new_seed()]
+        for which in calls if judged else ():
             try:
-                self.judged("replay", layout, which=self.new_seed())
+                self.judged("replay", layout, which=which)
             except Fault as fault:
                 raise Fault("wrong_when_timed", f"in the graph that was timed, {fault}") from None
         # A collective takes as long as its slowest rank.
@@ -109,7 +120,7 @@ class Rig:
 
     def _crew(self, role: str, ranks: int) -> Crew:
         command = [self._python, str(_WORKER), role, str(self._templates), self._folder.name]
-        return self._crews.setdefault((role, ranks), Crew(command, ranks, self._patience))
+        return self._crews.setdefault((role, ranks), Crew(command, ranks, self._patience, self._environment))
 
 
 def _ranks(shape: Shape) -> int:

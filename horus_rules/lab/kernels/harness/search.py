@@ -69,7 +69,9 @@ class Search:
         while waiting and (self.clock() < deadline or not entry.trials):
             best = _best(entry)
             near = best.config if best else described["configs"][0]
-            trial = Trial(min(waiting, key=lambda config: sum(config[key] != near[key] for key in config)))
+            trial = Trial(
+                min(waiting, key=lambda config: sum(config[key] != near.get(key) for key in config))
+            )
             if timing := self._timed(trial, layout, least_ns, confirming=False):
                 trial.kernel_ns = timing.kernel_ns
             waiting.remove(trial.config)

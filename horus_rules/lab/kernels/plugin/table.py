@@ -20,7 +20,7 @@ REFERENCE = os.environ.get("HORUS_KERNELS_REFERENCE") == "1"
 TYPES = {torch.bfloat16: "bf16", torch.float16: "fp16", torch.float32: "fp32"}
 TYPES |= {torch.float8_e4m3fn: "fp8", torch.int8: "int8"}
 
-kernel = import_module(f"{__package__}.kernel")
+template = import_module(f"{__package__}.{TABLE['template']}")
 calls = Counter[str]()  # Python does not run when a graph is replayed, so a captured call counts once
 inside = threading.local()  # `reference` is set while that runs, since it may call the hooked operator
 
@@ -29,13 +29,21 @@ inside = threading.local()  # `reference` is set while that runs, since it may c
 def find(device: torch.device, **fields: Any) -> Callable[..., None] | None:
     """What to call with the tensors, if the table has this shape for this GPU. Any `eps` will do."""
     try:
-        shape = kernel.Shape.parse(fields)
+        shape = template.Shape.parse(fields)
     except ValueError:
         return None
     for entry in TABLE["entries"]:
         if entry["shape"] | {"eps": None} == asdict(shape) | {"eps": None} and _suits(device, shape):
-            return partial(_run, shape, kernel.Config(**entry["config"]))
+            return partial(
+                _run, partial(_reference, shape) if REFERENCE else launcher(shape, entry["config"])
+            )
     return None
+
+
+def launcher(shape: Any, config: dict[str, int]) -> Callable[..., None]:
+    """A candidate is imported only here, since an engine built for CPUs has no Triton."""
+    kernel = import_module(f"{__package__}.candidate") if TABLE["candidate"] else template
+    return partial(kernel.launch, shape, getattr(kernel, "Config", template.Config)(**config))
 
 
 def passed_on() -> None:
@@ -67,28 +75,28 @@ def _suits(device: torch.device, shape: Any) -> bool:
 _say_once = cache(say)
 
 
-def _run(shape: Any, config: Any, **tensors: torch.Tensor) -> None:
-    if REFERENCE:
-        outputs, inside.reference = kernel.make_outputs(shape, "meta"), True
-        try:
-            results = kernel.reference(
-                shape, **{name: tensors[name] for name in tensors if name not in outputs}
-            )
-        finally:
-            inside.reference = False
-        for name, result in results.items():
-            tensors[name].copy_(result)
-    else:
-        kernel.launch(shape, config, **tensors)
+def _run(launch: Callable[..., None], /, **tensors: torch.Tensor) -> None:
+    launch(**tensors)
     calls["captured"] += capturing()
     _count("ours")
 
 
+def _reference(shape: Any, **tensors: torch.Tensor) -> None:
+    outputs, inside.reference = template.make_outputs(shape, "meta"), True
+    try:
+        results = template.reference(
+            shape, **{name: tensors[name] for name in tensors if name not in outputs}
+        )
+    finally:
+        inside.reference = False
+    for name, result in results.items():
+        tensors[name].copy_(result)
+
+
 def _count(whose: str) -> None:
+    """Logs at each doubling, since a server is often killed and cannot at its end."""
     calls[whose] += 1
-    if (
-        calls[whose].bit_count() == 1
-    ):  # at each doubling, since a server is often killed and cannot at its end
+    if calls[whose].bit_count() == 1:
         say(
             f"calls to the {'reference' if REFERENCE else 'kernel'}: {calls['ours']} "
             f"({calls['captured']} captured in graphs); to the engine's operator: {calls['engine']}"

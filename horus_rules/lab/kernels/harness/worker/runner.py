@@ -30,7 +30,10 @@ class Runner:
         """The default first."""
         kernel = self._kernel(template, candidate)
         parsed = kernel.Shape.parse(shape)
-        return [*map(asdict, dict.fromkeys([kernel.default_config(parsed), *kernel.search_space(parsed)]))]
+        found = [asdict(config) for config in (kernel.default_config(parsed), *kernel.search_space(parsed))]
+        if any(type(value) is not int for config in found for value in config.values()):
+            raise Fault("raises", "the fields of its `Config` must be whole numbers")
+        return [*{str(config): config for config in found}.values()]
 
     def run(self, layout: dict[str, Any], muted: bool = False, **call: Any) -> int:
         launch = self._launch(**call)
@@ -70,8 +73,8 @@ class Runner:
     ) -> Callable[..., object]:
         kernel = self._kernel(template, candidate)
         parsed = kernel.Shape.parse(shape)
-        chosen = kernel.default_config(parsed) if config is None else kernel.Config(**config)
-        return partial(kernel.launch, parsed, chosen)
+        fields = asdict(kernel.default_config(parsed)) if config is None else config
+        return partial(kernel.launch, parsed, kernel.Config(**fields))  # as an exported package makes it
 
     def _kernel(self, template: str, candidate: str | None) -> Any:
         if (template, candidate) not in self._kernels:
@@ -81,6 +84,8 @@ class Runner:
                     own = vars(_imported(candidate))
                 if "launch" not in own:
                     raise Fault("raises", "it defines no `launch(shape, config, **tensors)`")
+                if "Config" in own:
+                    parts["search_space"] = lambda shape: []  # the template's may not fit it
                 parts |= {name: own[name] for name in _A_CANDIDATES_OWN if name in own}
             self._kernels[template, candidate] = SimpleNamespace(**parts)
         return self._kernels[template, candidate]

@@ -48,7 +48,8 @@ class Race:
             for name in sorted(arms, reverse=pair % 2 == 1):
                 samples[name].append(_sample(arms[name], self._flush) / len(self._arenas))
         # The first replays also upload the graphs and raise the clocks.
-        return {"name": self._name} | {name: times[2:] for name, times in samples.items()}
+        kept = {name: times[2:] for name, times in samples.items()}
+        return {"name": self._name, "calls": len(self._arenas)} | kept
 
     def replay(self, file: Path, which: int) -> None:
         """Runs the graph that was timed, with the judge's values as those of one call in it."""
@@ -102,8 +103,7 @@ def _captured(calls: list[Any]) -> torch.cuda.CUDAGraph:
         finally:
             torch.cuda.set_sync_debug_mode("default")
     with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):  # NCCL's thread polls
-        for call in calls:
-            call()
+        _ = [call() for call in calls]  # held, so that no call writes where the last one warmed the cache
     return graph
 
 
