@@ -52,7 +52,8 @@ class BaseShape:
         for field in fields(self):
             value, choices = getattr(self, field.name), get_args(field.type)
             if choices:
-                valid, wanted = value in choices, "one of " + ", ".join(map(str, choices))
+                valid = type(value) is type(choices[0]) and value in choices
+                wanted = "one of " + ", ".join(map(str, choices))
             elif field.type is bool:
                 valid, wanted = type(value) is bool, "true or false"
             else:

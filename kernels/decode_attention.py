@@ -86,6 +86,7 @@ AWKWARD = (
 )
 BENCHMARK = (
     *(Shape(*batch, heads, 8, 128) for heads in (32, 64) for batch in ((1, 32768), (16, 4096), (128, 1024))),
+    Shape(1, 131072, 8, 1, 128),
     Shape(16, 4096, 32, 8, 128, cache="fp8"),
 )
 
@@ -93,7 +94,7 @@ BENCHMARK = (
 def default_config(shape: Shape) -> Config:
     """As many splits as give each SM two programs at once, while each has two blocks to read."""
     block = 16 if shape.dtype == "fp32" else 64 if shape.head_size <= 128 else 32
-    splits = min(2 * SMS // (shape.requests * shape.kv_heads), shape.context // (2 * block), 64)
+    splits = min(2 * SMS // (shape.requests * shape.kv_heads), shape.context // (2 * block), 128)
     return Config(block, max(splits, 1), 4, 5)
 
 
@@ -101,7 +102,7 @@ def search_space(shape: Shape) -> list[Config]:
     others = [
         Config(block, splits, warps, stages)
         for block, warps in ((32, 2), (32, 4), (64, 4), (128, 4), (128, 8))
-        for splits in (1, 2, 4, 8, 16, 32, 64)
+        for splits in (1, 2, 4, 8, 16, 32, 64, 128)
         for stages in (3, 5, 7)
         if splits == 1
         or (splits * block <= shape.context and splits * shape.requests * shape.kv_heads <= 16 * SMS)
@@ -174,8 +175,10 @@ def launch(shape: Shape, config: Config, *, out: Tensor, **inputs: Tensor) -> No
         ROWS=power_of_two(group, low=16), BLOCK=config.block, **options(config.warps, config.stages),
     )  # fmt: skip
     if splits > 1:
+        block = power_of_two(splits)
+        warps = power_of_two(block * sizes["PADDED"] / 1024, 4, 16)
         _merge_attn_states[rows](
-            parts, log_sums, *strided(out), **sizes, SPLITS=splits, BLOCK=power_of_two(splits), **options(4)
+            parts, log_sums, *strided(out), **sizes, SPLITS=splits, BLOCK=block, **options(warps)
         )
 
 
@@ -195,6 +198,8 @@ def _decode_attention(
     queries = tl.load(q, in_group[:, None] & in_head, 0.0)
     if k_scale is not None:
         scale *= tl.load(k_scale)
+        if queries.dtype == tl.bfloat16:  # fp8 becomes fp16 in one instruction a pair, and bf16 in four
+            queries = queries.to(tl.float32).to(tl.float16)
 
     length = tl.load(lengths + request * length_strides[0]).to(tl.int32)
     share = tl.cdiv(length, SPLITS * BLOCK) * BLOCK
@@ -211,11 +216,11 @@ def _decode_attention(
         place, inside = (token % PAGE).to(tl.int64), (token < end)[:, None] & in_head
         k = tl.load(k_cache + (page * k_strides[0] + place * k_strides[1])[:, None], inside, 0.0)
         v = tl.load(v_cache + (page * v_strides[0] + place * v_strides[1])[:, None], inside, 0.0)
-        scores = dot(queries, tl.trans(_widened(k, queries.dtype)), tl.zeros((ROWS, BLOCK), tl.float32))
+        scores = dot(queries, tl.trans(k.to(queries.dtype)), tl.zeros((ROWS, BLOCK), tl.float32))
         scores = tl.where((token < end)[None, :], scores * scale, -float("inf"))
         higher = tl.maximum(peak, tl.max(scores, 1))
         weights, fade = tl.exp2(scores - higher[:, None]), tl.exp2(peak - higher)
-        total = dot(narrow(weights, queries.dtype), _widened(v, queries.dtype), total * fade[:, None])
+        total = dot(narrow(weights, queries.dtype), v.to(queries.dtype), total * fade[:, None])
         peak, mass = higher, mass * fade + tl.sum(weights, 1)
 
     mass = tl.where(mass == 0, 1.0, mass)  # an empty split gives zeros, and a log sum of minus infinity
@@ -231,13 +236,6 @@ def _decode_attention(
 
 
 @triton.jit
-def _widened(cached, dtype: tl.constexpr):
-    if cached.dtype != dtype:
-        cached = narrow(cached.to(tl.float32), dtype)
-    return cached
-
-
-@triton.jit
 def _merge_attn_states(
     parts, log_sums, out, out_strides,
     HEADS: tl.constexpr, SIZE: tl.constexpr, PADDED: tl.constexpr, SPLITS: tl.constexpr, BLOCK: tl.constexpr,
@@ -250,8 +248,7 @@ def _merge_attn_states(
         parts + part[:, None] * SIZE + column[None, :], used[:, None] & (column < SIZE)[None, :], 0.0
     )
     weights = tl.exp2(logs - tl.maximum(tl.max(logs), -1e38))
-    merged = tl.sum(values * weights[:, None], 0) / tl.maximum(
-        tl.sum(weights), 1.0
-    )  # the best split weighs 1
+    mass = tl.maximum(tl.sum(weights), 1.0)  # the best split weighs 1, unless all are empty
+    merged = tl.sum(values * weights[:, None], 0) / mass
     out += request * out_strides[0] + head * out_strides[1]
     tl.store(out + column * out_strides[2], narrow(merged, out.dtype.element_ty), column < SIZE)

@@ -45,9 +45,7 @@ class Shape(BaseShape):
     experts: int
     top_k: int
     dtype: Literal["bf16", "fp16", "fp32", "fp8"] = "bf16"  # fp8 gives bf16
-    group: Literal[0, 128] = (
-        0  # fp8 scales: one a row of each operand, or by 128 of `x` and 128 x 128 weights
-    )
+    group: Literal[0, 128] = 0  # fp8 scales: one a row, or by 128 of `x` and 128 x 128 of weights
     gated: bool = False
 
     def validate(self) -> None:

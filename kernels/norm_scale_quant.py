@@ -46,9 +46,7 @@ class Shape(BaseShape):
     group: int = 0  # columns that share a scale; 0 for the whole row
     residual: bool = True
     eps: float = 1e-6
-    keep: bool = (
-        False  # also write the rows unquantised, as `normalised`, for a second reader such as a router
-    )
+    keep: bool = False  # also write the rows unquantised, for a second reader such as a router
 
     def validate(self) -> None:
         self.require(self.width <= WIDEST, f"width {self.width} is above {WIDEST}, the most in registers")
@@ -112,9 +110,8 @@ def _exact(shape: Shape, x: Tensor, weight: Tensor, residual: Tensor | None = No
     """The normalised rows, and the results that are not quantised."""
     total = x.float() if residual is None else x.float() + residual.float()
     rows = total * torch.rsqrt(total.square().mean(1, keepdim=True) + shape.eps) * weight.float()
-    return rows, ({} if residual is None else {"residual": total}) | (
-        {"normalised": rows} if shape.keep else {}
-    )
+    kept = {"normalised": rows} if shape.keep else {}
+    return rows, kept | ({} if residual is None else {"residual": total})
 
 
 def reference(shape: Shape, **inputs: Tensor) -> Tensors:
@@ -125,10 +122,7 @@ def reference(shape: Shape, **inputs: Tensor) -> Tensors:
 
 def compare(shape: Shape, inputs: Tensors, results: Tensors) -> list[Comparison]:
     rows, others = _exact(shape, **inputs)
-    roundings = {
-        "residual": 1,
-        "normalised": 3,
-    }  # an unfused norm rounds before the weight, and before the norm
+    roundings = {"residual": 1, "normalised": 3}  # an unfused norm also rounds the sum, and before the weight
     comparisons = [rounded(name, results[name], exact, roundings[name]) for name, exact in others.items()]
     return comparisons + compare_quantised(results, rows, shape.quant, shape.dtype)
 

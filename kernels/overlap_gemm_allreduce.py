@@ -19,7 +19,7 @@ class Shape(BaseShape):
     rows: int
     width: int
     k: int  # on each rank
-    ranks: int = 2
+    ranks: int
     dtype: Float = "bf16"
 
     def validate(self) -> None:
@@ -32,9 +32,9 @@ class Config:
 
 
 UPDATES = ()
-REGULAR = (Shape(256, 128, 64),)
-AWKWARD = (Shape(7, 33, 19, dtype="fp16"), Shape(1, 5, 1, dtype="fp32"))
-BENCHMARK = (Shape(8192, 4096, 7168), Shape(8192, 8192, 14336))
+REGULAR = (Shape(256, 128, 64, 2),)
+AWKWARD = (Shape(7, 33, 19, 2, "fp16"), Shape(1, 5, 1, 2, "fp32"))
+BENCHMARK = (Shape(8192, 4096, 7168, 2), Shape(8192, 8192, 14336, 2))
 
 
 def default_config(shape: Shape) -> Config:

@@ -8,6 +8,7 @@ Rank r holds the r-th run of experts. A negative id is no expert.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from math import comb
 from typing import Literal
 
 import torch
@@ -28,7 +29,7 @@ class Shape(BaseShape):
     inner: int  # an expert's intermediate size
     experts: int  # on all ranks together
     top_k: int
-    ranks: int = 2
+    ranks: int
     dtype: Literal["bf16"] = "bf16"
 
     def validate(self) -> None:
@@ -54,9 +55,9 @@ class Config:
 
 
 UPDATES = ()
-REGULAR = (Shape(32, 64, 32, 8, 2),)
-AWKWARD = (Shape(7, 24, 40, 6, 3), Shape(1, 16, 8, 2, 1))
-BENCHMARK = (Shape(256, 4096, 14336, 8, 2), Shape(4096, 4096, 14336, 8, 2))
+REGULAR = (Shape(32, 64, 32, 8, 2, 2),)
+AWKWARD = (Shape(7, 24, 40, 6, 3, 2), Shape(1, 16, 8, 2, 1, 2))
+BENCHMARK = (Shape(256, 4096, 14336, 8, 2, 2), Shape(4096, 4096, 14336, 8, 2, 2))
 
 
 def default_config(shape: Shape) -> Config:
@@ -69,12 +70,12 @@ def search_space(shape: Shape) -> list[Config]:
 
 
 def cost(shape: Shape) -> Cost:
-    """Under an even router. With few rows not every expert is read."""
+    """Under an even router. With few rows not every expert is read, and no token need go to every rank."""
     expert, pairs, values = 3 * shape.width * shape.inner, shape.rows * shape.top_k, shape.rows * shape.width
     busy = shape.local * (1 - (1 - shape.top_k / shape.experts) ** (shape.rows * shape.ranks))
-    return Cost(
-        2 * (int(busy * expert) + 2 * values), 2 * pairs * expert, "bf16", 4 * values * (shape.ranks - 1)
-    )
+    reach = 1 - comb(shape.experts - shape.local, shape.top_k) / comb(shape.experts, shape.top_k)
+    sent = int(4 * values * (shape.ranks - 1) * reach)
+    return Cost(2 * (int(busy * expert) + 2 * values), 2 * pairs * expert, "bf16", sent)
 
 
 def make_inputs(shape: Shape, seed: int, device: Device) -> Tensors:
@@ -101,12 +102,8 @@ def _exact(shape: Shape, inputs: Tensors, group: dist.ProcessGroup | None = None
         dist.all_gather(parts, inputs[name].contiguous(), group=group)
         return torch.cat(parts)
 
-    x, expert_ids, gates, rank = (
-        gathered("x").float(),
-        gathered("expert_ids"),
-        gathered("gates"),
-        dist.get_rank(group),
-    )
+    x, expert_ids, gates = gathered("x").float(), gathered("expert_ids"), gathered("gates")
+    rank = dist.get_rank(group)
     out = torch.zeros_like(x)
     for index, (up, down) in enumerate(zip(inputs["up"], inputs["down"], strict=True)):
         token, choice = torch.where(expert_ids == rank * shape.local + index)
@@ -160,10 +157,16 @@ def launch(
         return received, dist.all_to_all_single(received, rows, group=group, async_op=True)
 
     # One message a chunk: the bits of each row, its ids and its gates side by side, as 32-bit words.
-    fields = (x.contiguous(), expert_ids.int(), gates.float())
-    words = [field.view(torch.int32) for field in fields]
-    size = cdiv(shape.rows, config.chunks)
-    chunks = torch.cat(words, 1).split(size)
+    words, size = (shape.width // 2, shape.top_k, shape.top_k), cdiv(shape.rows, config.chunks)
+    packed = x.new_empty(shape.rows, sum(words), dtype=torch.int32)
+
+    def fields(message: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        rows, ids, weights = message.split(words, 1)
+        return rows.view(x.dtype), ids, weights.view(torch.float32)
+
+    for field, values in zip(fields(packed), (x, expert_ids, gates), strict=True):
+        field.copy_(values)
+    chunks = packed.split(size)
 
     dispatches, returns = [send(chunks[0].repeat(ranks, 1))], []
     for index in range(len(chunks)):
@@ -171,11 +174,9 @@ def launch(
             dispatches.append(send(chunks[index + 1].repeat(ranks, 1)))
         message, dispatch = dispatches[index]
         dispatch.wait()
-        rows, ids, weights = (part.contiguous() for part in message.split([w.shape[1] for w in words], 1))
+        rows, ids, weights = (field.contiguous() for field in fields(message))
         ids = torch.where((ids >= first) & (ids < first + shape.local), ids - first, -1)
-        returns.append(
-            send(experts(rows.view(-1).view(x.dtype).view(-1, shape.width), ids, weights.view(torch.float32)))
-        )
+        returns.append(send(experts(rows, ids, weights)))
     for (answers, returned), rows in zip(returns, out.split(size), strict=True):
         returned.wait()
         torch.sum(answers.unflatten(0, (ranks, -1)), 0, out=rows)

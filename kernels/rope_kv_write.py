@@ -124,13 +124,21 @@ def make_outputs(shape: Shape, device: Device) -> Tensors:
     return {}
 
 
+def _pairs(shape: Shape, x: Tensor) -> tuple[Tensor, ...]:
+    return (x[..., ::2], x[..., 1::2]) if shape.interleaved else x.chunk(2, 2)
+
+
+def _joined(shape: Shape, a: Tensor, b: Tensor) -> Tensor:
+    return torch.stack([a, b], 3 if shape.interleaved else 2).flatten(2)
+
+
 def _rotated(shape: Shape, inputs: Tensors, name: str) -> Tensor:
     x = inputs[name].float()
     if shape.qk_norm:
         x = x * torch.rsqrt(x.square().mean(2, keepdim=True) + shape.eps) * inputs[f"{name}_weight"].float()
     cos, sin = inputs["cos_sin"][inputs["positions"], None].float().chunk(2, 2)
-    a, b = (x[..., ::2], x[..., 1::2]) if shape.interleaved else x.chunk(2, 2)
-    return torch.stack([a * cos - b * sin, b * cos + a * sin], 3 if shape.interleaved else 2).flatten(2)
+    a, b = _pairs(shape, x)
+    return _joined(shape, a * cos - b * sin, b * cos + a * sin)
 
 
 def _written(cache: Tensor, slots: Tensor, rows: Tensor) -> Tensor:
@@ -153,14 +161,25 @@ def reference(shape: Shape, **inputs: Tensor) -> Tensors:
 
 
 def compare(shape: Shape, inputs: Tensors, results: Tensors) -> list[Comparison]:
-    """Other slots must keep their values. Unfused kernels round on the way, which `noise` allows for."""
-    exact, slots = _exact(shape, inputs), inputs["slots"]
-    comparisons = [rounded(name, results[name], exact[name], 2, noise=8) for name in "qk"]
-    for name in ("k_cache", "v_cache"):
-        roundings, noise = (1.1, 0.5) if shape.cache == "fp8" else (2, 8)
-        close = rounded(name, results[name], exact[name], roundings, noise * (name == "k_cache"))
-        written = _written(torch.zeros_like(exact[name]), slots, torch.ones_like(exact["k"]))
-        comparisons.append(close._replace(allowed=close.allowed * written))
+    """Other slots must keep their values.
+
+    Unfused kernels round each product, and a norm twice before. Those errors scale with the length of the
+    pair, however much of it cancels in one value.
+    """
+    exact = _exact(shape, inputs)
+    error = (3.1 if shape.qk_norm else 1.1) * torch.finfo(DTYPES[shape.dtype]).eps / 2
+    slips = {name: _joined(shape, *[torch.hypot(*_pairs(shape, exact[name])) * error] * 2) for name in "qk"}
+
+    def cached(rows: Tensor) -> Tensor:
+        return _written(torch.zeros_like(exact["k_cache"]), inputs["slots"], rows)
+
+    slips |= {"k_cache": cached(slips["k"] / inputs.get("k_scale", 1)), "v_cache": 0}
+    comparisons = []
+    for name in UPDATES:
+        in_cache = name.endswith("cache")
+        close = rounded(name, results[name], exact[name], 1.2 if in_cache and shape.cache == "fp8" else 1)
+        written = cached(torch.ones_like(exact["k"])) if in_cache else 1
+        comparisons.append(close._replace(allowed=(close.allowed + slips[name]) * written))
     return comparisons
 
 

@@ -144,6 +144,7 @@ def _silu_mul_quant(
     x += row * x_strides[0]
     gate = tl.load(x + column * x_strides[1], inside, 0.0).to(tl.float32)
     up = tl.load(x + (WIDTH + column) * x_strides[1], inside, 0.0).to(tl.float32)
-    values, scale = quantise(gate * tl.sigmoid(gate) * up, out.dtype.element_ty)
+    root = tl.rsqrt(1 + tl.exp2(gate * -1.4426950408889634))  # of the sigmoid, in far fewer instructions
+    values, scale = quantise(gate * root * root * up, out.dtype.element_ty)
     tl.store(out + row * out_strides[0] + column * out_strides[1], values, inside)
     tl.store(scales + row * scale_strides[0] + group * scale_strides[1], scale, group * GROUP < WIDTH)

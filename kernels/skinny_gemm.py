@@ -41,9 +41,7 @@ class Shape(BaseShape):
     n: int
     k: int
     dtype: Literal["bf16", "fp16", "fp32", "fp8"] = "bf16"  # fp8 gives bf16
-    group: Literal[0, 128] = (
-        0  # fp8 scales: one a row of each operand, or by 128 of `x` and 128 x 128 weights
-    )
+    group: Literal[0, 128] = 0  # fp8 scales: one a row, or by 128 of `x` and 128 x 128 of weights
 
     def validate(self) -> None:
         self.require(self.m <= 256, f"m {self.m} is above 256, where the library's kernels do better")
@@ -67,7 +65,7 @@ class Config:
 UPDATES = ()
 REGULAR = (Shape(16, 128, 2048), Shape(1, 256, 1024, "fp8"), Shape(8, 256, 1024, "fp8", 128))
 AWKWARD = (
-    Shape(3, 77, 2213, "fp16"),
+    Shape(3, 45, 421, "fp16"),
     Shape(1, 1, 1),
     Shape(67, 33, 70, "fp32"),
     Shape(17, 45, 301, "fp8"),
@@ -76,15 +74,17 @@ AWKWARD = (
 _LLAMA = ((6144, 4096), (28672, 4096), (4096, 14336), (8192, 8192), (8192, 28672), (1280, 8192))
 BENCHMARK = (
     *(Shape(m, n, k) for n, k in _LLAMA for m in (1, 16)),
+    Shape(64, 4096, 14336),
     Shape(16, 28672, 4096, "fp8"),
     Shape(16, 4096, 14336, "fp8", 128),
 )
 
 
 def default_config(shape: Shape) -> Config:
-    """Narrow tiles come before splitting, which costs a second launch."""
-    block_n = 64 if shape.n >= 64 * SMS * 0.9 or shape.dtype == "fp8" else 32
-    row_bytes = 128 if shape.dtype == "fp32" else 256 if block_n == 64 or shape.m > 16 else 512
+    """Narrow tiles come before splitting, which costs a second launch. But each tile reads all of `x`."""
+    wide = shape.n >= 64 * SMS * 0.9 or shape.dtype == "fp8" or shape.m > 16
+    block_n = 64 if wide and shape.dtype != "fp32" else 32
+    row_bytes = 128 if shape.dtype == "fp32" else 256 if wide else 512
     block_k = shape.group or min(row_bytes // DTYPES[shape.dtype].itemsize, power_of_two(shape.k, low=32))
     if shape.k % 16:  # rows that are not aligned are read a value at a time, through registers
         block_k = 32

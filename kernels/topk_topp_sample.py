@@ -168,6 +168,12 @@ def _finite(places, inside):
 
 
 @triton.jit
+def _sharpness(heat):
+    """Any hotter, and masked tokens would gain weight, and the floor could let in the padding too."""
+    return 1 / tl.minimum(tl.maximum(heat, 1e-5), 1e20)
+
+
+@triton.jit
 def _top_k_summaries(
     logits, strides, temperature, temperature_strides, peaks, masses,
     VOCABULARY: tl.constexpr, GROUP: tl.constexpr, GROUPS: tl.constexpr, BLOCK: tl.constexpr,
@@ -175,7 +181,7 @@ def _top_k_summaries(
     row, group = tl.program_id(0).to(tl.int64), span(tl.program_id(1) * BLOCK, BLOCK)
     token = group[:, None] * GROUP + tl.arange(0, GROUP)[None, :]
     x = _finite(logits + row * strides[0] + token * strides[1], token < VOCABULARY)
-    sharpness = 1 / tl.maximum(tl.load(temperature + row * temperature_strides[0]).to(tl.float32), 1e-5)
+    sharpness = _sharpness(tl.load(temperature + row * temperature_strides[0]).to(tl.float32))
     peak = tl.maximum(tl.max(x, 1), -1e30)
     tl.store(peaks + row * GROUPS + group, peak)
     tl.store(masses + row * GROUPS + group, tl.sum(tl.exp((x - peak[:, None]) * sharpness), 1))
@@ -191,7 +197,7 @@ def _topk_topp_sample(
     peaks, masses, listed = peaks + row * GROUPS, masses + row * GROUPS, listed + row * GROUPS
     values, ids = values + row * VOCABULARY, ids + row * VOCABULARY
     heat = tl.load(temperature + row * temperature_strides[0]).to(tl.float32)
-    greedy, sharpness = heat < 1e-5, 1 / tl.maximum(heat, 1e-5)
+    greedy, sharpness = heat < 1e-5, _sharpness(heat)
     k = tl.where(greedy, 1, tl.load(top_k + row * k_strides[0]))
     p = tl.load(top_p + row * p_strides[0]).to(tl.float32)
     draw = tl.where(greedy, 0.0, tl.load(uniform + row * uniform_strides[0]).to(tl.float32))

@@ -55,13 +55,17 @@ def faults(template, shape, inputs, results):
     ]
 
 
-def check(template, shape, config=None, inputs=None, layout=torch.clone, device=DEVICE):
-    """Returns the results of a launch, having asserted that they are right and nothing else changed."""
+def skip_unless_supported(shape, device=DEVICE):
     if device == "cuda":
         try:
             shape.require_arch(int("{}{}".format(*torch.cuda.get_device_capability())))
         except load("_shared").Unsupported as refusal:
             pytest.skip(str(refusal))
+
+
+def check(template, shape, config=None, inputs=None, layout=torch.clone, device=DEVICE):
+    """Returns the results of a launch, having asserted that they are right and nothing else changed."""
+    skip_unless_supported(shape, device)
     inputs = inputs or template.make_inputs(shape, 1, device)
     given = {name: layout(tensor) for name, tensor in inputs.items()}
     outputs = {

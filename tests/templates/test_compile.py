@@ -29,6 +29,22 @@ def test_defaults_compile_with_no_spills(compiled, name, arch):
     assert [line for line in kernels if line["spilled_bytes"] or not line["registers"]] == []
 
 
-def test_only_fp8_on_sm_80_is_refused(compiled):
-    refusals = {line["refused"].partition(": ")[2] for line in compiled if "refused" in line}
-    assert refusals == {"sm_80 has no fp8; it takes sm_89"}
+@pytest.mark.parametrize(
+    ("kernel", "trait"),
+    [
+        ("_rms_norm_scale_quant", "wide reads"),
+        ("_silu_mul_quant", "wide reads"),
+        ("_fused_rope_store_kv", "wide reads"),
+        ("_top_k_summaries", "wide reads"),
+        ("_skinny_gemm", "reads ahead"),
+        ("_decode_attention", "reads ahead"),
+        ("_moe_gemm", "reads ahead"),
+    ],
+)
+def test_memory_is_read_16_bytes_at_a_time(compiled, kernel, trait):
+    """One mask that the compiler cannot see through would lose this, and most of the speed, in silence."""
+    assert {trait in line["has"] for line in compiled if line.get("kernel") == kernel} == {True}
+
+
+def test_none_is_refused(compiled):
+    assert [line for line in compiled if "refused" in line] == []

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from .harness import DEVICE, check, load
+from .harness import DEVICE, check, load, skip_unless_supported
 
 shared = load("_shared")
 triton, tl, narrow = shared.triton, shared.tl, shared.narrow
@@ -21,6 +21,7 @@ def _narrow_all(x, out, SIZE: tl.constexpr):
 @pytest.mark.parametrize("dtype", ["bf16", "fp8", "int8"])
 def test_narrowing_rounds_as_pytorch_does(dtype):
     """Every fp16 value in range, which holds each tie and each subnormal of fp8."""
+    skip_unless_supported(load("silu_mul_quant").Shape(1, 1, quant="fp8" if dtype == "fp8" else "int8"))
     x = torch.arange(-(2**15), 2**15, device=DEVICE).short().view(torch.float16).float().nan_to_num(0)
     x = x.clamp(-(limit := shared.LARGEST.get(dtype, 65504)), limit)
     out = shared.empty(len(x), dtype=dtype, device=DEVICE)
@@ -37,6 +38,14 @@ def test_rows_of_zeros_and_outliers_quantise(name):
         tensor[0], tensor[1, 5] = 0, 30000
     results = check(template, shape, inputs=inputs)
     assert not results["out"][0].float().any() and (results["scales"] > 0).all()
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_silu_holds_where_its_exponential_overflows():
+    template = load("silu_mul_quant")
+    shape = template.Shape(1, 8, "fp32", group=1)
+    gates = [-3e4, -200.0, -20.0, -1e-3, 0.0, 1.0, 200.0, 3e4]
+    check(template, shape, inputs={"x": torch.tensor([gates + [1.0] * 8], device=DEVICE)})
 
 
 def test_attention_reads_nothing_past_a_length():
@@ -57,6 +66,20 @@ def test_attention_merges_splits_whose_scores_are_far_apart():
     inputs = template.make_inputs(shape, 1, DEVICE)
     inputs["q"] *= 64
     check(template, shape, template.Config(16, 4, 4, 3), inputs)
+
+
+def test_one_long_request_on_one_kv_head_fills_the_gpu():
+    template = load("decode_attention")
+    config = template.default_config(template.Shape(1, 131072, 8, 1, 128))
+    assert config.splits > 0.9 * shared.SMS
+    check(template, template.Shape(1, 40, 2, 1, 16), replace(config, block=16))
+
+
+@pytest.mark.parametrize("m", [1, 16, 17, 64])
+def test_a_default_multiply_reads_no_more_of_x_than_of_the_weights(m):
+    """Each tile of weights reads all of x again, and L2 is not twice as fast as memory."""
+    template = load("skinny_gemm")
+    assert template.default_config(template.Shape(m, 4096, 4096)).block_n >= m
 
 
 def test_one_expert_may_take_every_token_and_others_may_be_elsewhere():
@@ -109,6 +132,14 @@ def test_a_masked_token_is_never_drawn(filters):
     logits = torch.full((300,), -math.inf)
     logits[[70, 201]] = 1.0
     assert sampled(logits, [0.0, 1 - 2**-24], **filters) == [70, 201]
+
+
+@pytest.mark.parametrize("filters", [{}, {"top_k": 50}, {"top_p": 0.9}])
+def test_any_finite_temperature_draws_evenly_from_what_is_not_masked(filters):
+    """SGLang takes any from a client."""
+    logits = torch.full((300,), -math.inf)
+    logits[[70, 201]] = 1.0
+    assert sampled(logits, [0.1, 0.9], temperature=3e38, **filters) == [70, 201]
 
 
 def test_ties_are_kept_but_greedy_takes_the_first():

@@ -3,7 +3,18 @@
 import pytest
 import torch
 
-from .harness import DEVICE, ON_ONE_GPU, cases, check, faults, load, poisoned, same_bits, scattered
+from .harness import (
+    DEVICE,
+    ON_ONE_GPU,
+    cases,
+    check,
+    faults,
+    load,
+    poisoned,
+    same_bits,
+    scattered,
+    skip_unless_supported,
+)
 
 pytestmark = pytest.mark.skipif(DEVICE != "cuda", reason="needs a GPU")
 
@@ -22,7 +33,7 @@ def test_every_stride_is_honoured(name):
 @pytest.mark.parametrize("name", ON_ONE_GPU)
 def test_a_captured_graph_follows_new_inputs(name):
     template = load(name)
-    shape = template.REGULAR[0]
+    skip_unless_supported(shape := template.REGULAR[0])
     config, outputs = template.default_config(shape), template.make_outputs(shape, DEVICE)
     tensors = template.make_inputs(shape, 0, DEVICE) | outputs
     template.launch(shape, config, **tensors)  # compiles

@@ -6,8 +6,9 @@ import torch
 from .harness import DEVICE, ON_ONE_GPU, cases, check, faults, load
 
 
-@pytest.mark.parametrize(("template", "shape"), cases("REGULAR", "AWKWARD"))
+@pytest.mark.parametrize(("template", "shape"), cases("REGULAR", *["AWKWARD"] * (DEVICE == "cuda")))
 def test_the_kernel_is_right(template, shape):
+    """Under the interpreter, test_memory.py runs the awkward shapes."""
     check(template, shape)
 
 
@@ -55,3 +56,25 @@ def test_the_comparison_sees_inputs_cut_to_fp8(name):
     first = "x" if "x" in inputs else "q"
     coarse = inputs | {first: inputs[first].to(torch.float8_e4m3fn).bfloat16()}
     assert faults(template, shape, inputs, template.reference(shape, **coarse))
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_rope_allows_the_roundings_of_unfused_kernels_and_no_more(interleaved):
+    template = load("rope_kv_write")
+    shape = template.Shape(256, 32, 1, 128, qk_norm=True, interleaved=interleaved)
+    inputs = template.make_inputs(shape, 3, DEVICE)
+    right, q = template.reference(shape, **inputs), inputs["q"].float()
+    q = (q * torch.rsqrt(q.square().mean(2, keepdim=True) + shape.eps)).bfloat16() * inputs["q_weight"]
+    cos, sin = inputs["cos_sin"][inputs["positions"], None].chunk(2, 2)
+    a, b = (q[..., ::2], q[..., 1::2]) if interleaved else q.chunk(2, 2)
+    unfused = torch.stack([a * cos - b * sin, b * cos + a * sin], 3 if interleaved else 2).flatten(2)
+    assert faults(template, shape, inputs, right | {"q": unfused}) == []
+    assert faults(template, shape, inputs, right | {"q": (right["q"].float() + 0.01).bfloat16()})
+
+
+def test_a_cached_value_must_be_an_exact_copy():
+    template = load("rope_kv_write")
+    shape = template.REGULAR[0]
+    inputs = template.make_inputs(shape, 3, DEVICE)
+    one_bit_less = (inputs["v"].view(torch.int16) & ~1).view(torch.bfloat16)
+    assert faults(template, shape, inputs, template.reference(shape, **inputs | {"v": one_bit_less}))

@@ -29,6 +29,7 @@ Unsupported = load("_shared").Unsupported
         ("skinny_gemm", {"m": 4096}, "m 4096 is above 256"),
         ("skinny_gemm", {"dtype": "int4"}, "dtype must be one of"),
         ("skinny_gemm", {"group": 128}, "group 128 needs dtype fp8"),
+        ("skinny_gemm", {"dtype": "fp8", "group": 128.0}, "group must be one of 0, 128, not 128.0"),
         ("decode_attention", {"kv_heads": 3}, "kv_heads 3 does not divide"),
         ("decode_attention", {"head_size": 576}, "head_size 576 is above 256"),
         ("moe_gemm", {"top_k": 9}, "top_k 9 is above experts 4"),
@@ -49,7 +50,8 @@ def test_a_shape_is_refused_by_name(name, change, complaint):
         ("rope_kv_write", {"rows": 1}, "heads, kv_heads, head_size"),
         ("decode_attention", {"requests": 1, "context": 8}, "heads, kv_heads, head_size"),
         ("moe_gemm", {"m": 1, "n": 8, "k": 8}, "experts, top_k"),
-        ("overlap_moe_dispatch", {"rows": 1, "width": 8, "inner": 8}, "experts, top_k"),
+        ("overlap_moe_dispatch", {"rows": 1, "width": 8, "inner": 8}, "experts, top_k, ranks"),
+        ("overlap_gemm_allreduce", {"rows": 1, "width": 8, "k": 8}, "ranks"),
     ],
 )
 def test_a_size_of_the_model_is_never_assumed(name, given, missing):
@@ -74,6 +76,13 @@ def test_the_cost_is_near_the_size_of_the_tensors_and_never_above(name):
     twice = {"residual", "q", "k"} & set(template.UPDATES)
     size = sum(tensor.nbytes * (1 + (name in twice)) for name, tensor in tensors.items())
     assert 0.98 * size <= template.cost(shape).bytes <= size
+
+
+def test_the_least_dispatch_sends_a_token_only_where_its_experts_are():
+    template = load("overlap_moe_dispatch")
+    there_and_back = 2 * 800 * 64 * 2
+    assert template.cost(template.Shape(800, 64, 8, 8, 1, 8)).sent_bytes == there_and_back * 7 / 8
+    assert template.cost(template.Shape(800, 64, 8, 8, 8, 8)).sent_bytes == there_and_back * 7
 
 
 def test_a_template_needs_only_the_shared_file_and_its_reference_no_triton(tmp_path):

@@ -13,12 +13,18 @@ import torch.distributed as dist
 from .harness import check, faults, load, scattered
 
 
+def shifted(tensor):
+    """Dense, but starting one value into its storage."""
+    return tensor.new_empty(tensor.numel() + 1)[1:].view(tensor.shape).copy_(tensor)
+
+
 def results_are_right(name, device):
     template = load(name)
     for shape in template.REGULAR + template.AWKWARD + (template.BENCHMARK if device == "cuda" else ()):
         for config in [*template.search_space(shape), template.Config(3)]:
             check(template, shape, config, device=device)
-        check(template, shape, layout=scattered, device=device)
+        for layout in (scattered, shifted):
+            check(template, shape, layout=layout, device=device)
         inputs = template.make_inputs(shape, 2, device)
         results = template.reference(shape, **inputs)
         assert faults(template, shape, inputs, results) == []
