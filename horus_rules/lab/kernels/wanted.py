@@ -1,7 +1,7 @@
 """Which template is wanted at which shapes: by a finding's remedy, or as typed."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
@@ -59,19 +59,25 @@ def from_finding(report: Report, rule: str | None) -> Wanted:
         raise HorusError(f"{problem}. Give --rule one of: {', '.join(proposed)}.")
 
     finding, kernel = proposed[rule]
-    template, common = template_named(kernel.template), dict(kernel.arguments)
+    wanted = from_arguments(kernel.template, kernel.arguments)
+    return replace(wanted, engine=report.run.engine, rule=rule, bound=finding.bound)
+
+
+def from_arguments(name: str, arguments: Mapping[str, Any]) -> Wanted:
+    """Those of a `kernel` remedy."""
+    template, common = template_named(name), dict(arguments)
     listed = common.pop("shapes", [{}])
     shapes = []
     for each in listed if isinstance(listed, list) else [listed]:
         fields = common | (each if isinstance(each, dict) else _dimensions(each, template))
         share = fields.pop("share", None)
-        shapes.append(({name: _whole(value) for name, value in fields.items() if value is not None}, share))
+        shapes.append(({key: _whole(value) for key, value in fields.items() if value is not None}, share))
     if not shapes:
         raise HorusError(
-            f"`{rule}` proposes {template.name}, and the inputs do not show at what shapes. Add the model's "
-            "config.json to them, or give --template and --shape."
+            f"the inputs do not show at what shapes {name} is wanted. Add the model's config.json to them, "
+            "or give --template and --shape."
         )
-    return Wanted(template, shapes, report.run.engine, rule, finding.bound)
+    return Wanted(template, shapes)
 
 
 def require_fields(template: Template, shape: Shape) -> None:
