@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from horus_rules import api
@@ -15,11 +16,11 @@ from horus_rules.diagnose.report import Answer
 from horus_rules.errors import HorusError, InputError
 from horus_rules.lab.verify import NOTEBOOK_NAME, PILOT_NAME, draft
 from horus_rules.lab.verify.experiment import Experiment, design_experiments
-from horus_rules.lab.verify.notebook import Entry, Notebook
+from horus_rules.lab.verify.notebook import Entry, Notebook, State
 from horus_rules.lab.verify.pilot import Candidate, Pilot, read_pilot
 from horus_rules.lab.verify.preview import Preview, preview
 from horus_rules.lab.verify.records import Run
-from horus_rules.lab.verify.session import Interrupted, Listener, Session, enter
+from horus_rules.lab.verify.session import Interrupted, Listener, Session, enter, occupying
 from horus_rules.lab.verify.verdict import Verdict
 from horus_rules.lab.verify.workspace import InUseError, Live, Workspace
 from horus_rules.masking import Masker, secrets_in
@@ -86,7 +87,7 @@ def verify(
     read = read_pilot(Path(pilot))
     experiments, notebook = _designed(read, candidates), Notebook(read.notebook, create=True)
     with Workspace(notebook.path).held():
-        return _session(read, notebook, experiments, listener).run(again=again)
+        return _run(read, notebook, experiments, listener, "started", again)
 
 
 def enqueue(pilot: PathLike, *candidates: Candidate, again: bool = False) -> list[Entry]:
@@ -148,7 +149,7 @@ def work_through_queue(notebook: Notebook, *only: int, listener: Listener | None
                     raise HorusError(
                         "Its pilot file has changed, or a later experiment repeats it. Queue it anew."
                     )
-                _session(pilot, notebook, [experiment], listener).run(state=None)
+                _run(pilot, notebook, [experiment], listener, None)
             except HorusError as error:
                 notebook.update(entry.id, stopped=str(error))
             except Exception as error:
@@ -159,20 +160,28 @@ def work_through_queue(notebook: Notebook, *only: int, listener: Listener | None
 
 
 def _designed(pilot: Pilot, given: Sequence[Candidate]) -> list[Experiment]:
-    return design_experiments(pilot, given, lambda: api.check(*pilot.evidence, **_options(pilot)))
+    return design_experiments(pilot, given, lambda: api.check(*pilot.evidence, **check_options(pilot)))
 
 
-def _options(pilot: Pilot) -> api.Options:
+def check_options(pilot: Pilot) -> api.Options:
     return api.Options(rules=pilot.rules, settings=find_settings(pilot.file.parent))
 
 
-def _session(
-    pilot: Pilot, notebook: Notebook, experiments: list[Experiment], listener: Listener | None
-) -> Session:
-    def query(capture: Path, metric: str) -> Answer:
-        return api.query(capture, expression=metric, **_options(pilot))
+def metric_of(pilot: Pilot, capture: Path, metric: str) -> Answer:
+    return api.query(capture, expression=metric, **check_options(pilot))
 
-    return Session(notebook, experiments, query, listener or Listener())
+
+def _run(
+    pilot: Pilot,
+    notebook: Notebook,
+    experiments: list[Experiment],
+    listener: Listener | None,
+    state: State | None,
+    again: bool = False,
+) -> list[Entry]:
+    first, listener = experiments[0], listener or Listener()
+    with occupying(notebook, first.bench, first.masker, listener):
+        return Session(notebook, experiments, partial(metric_of, pilot), listener).run(state, again)
 
 
 def _masker() -> Masker:

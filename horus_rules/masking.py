@@ -15,6 +15,9 @@ _HARMLESS_NAME = re.compile(
     r"|(?:sort|cache|hash|config|dict|missing|unexpected|ignore|public|routing|num)_?keys?)$"
     r"|^keys?$|^(?:allow|use|enable|disable|no)_|monkey$"
 )
+_LEADS_TO_SECRETS = re.compile(
+    r"AUTH_SOCK|AGENT_INFO|KUBECONFIG|KRB5CC|(?:TOKEN|KEY|CREDENTIALS?)_(?:FILE|PATH|ID)$"
+)
 _NO_VALUE = {"", "none", "null", "true", "false", "[]", "<redacted>", MASK}
 _SHORTEST_LITERAL = 8  # replacing a shorter one wherever it occurs would damage ordinary text
 
@@ -114,6 +117,15 @@ class Masker:
 def secrets_in(command: Sequence[str], environment: Mapping[str, str]) -> list[str]:
     named = [value for name, value in environment.items() if is_secret(name, value)]
     return named + [secret for secret in _secret_parts(command) if secret]
+
+
+def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
+    """Also without the variables that lead to secrets."""
+    return {
+        name: value
+        for name, value in environment.items()
+        if mask_setting(name, value) == value and not _LEADS_TO_SECRETS.search(name)
+    }
 
 
 def _secret_parts(words: Sequence[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The record of one `optimize`, from which it resumes. Fields may be added, with defaults; none may change."""
+"""The record from which `optimize` resumes. Fields may be added, with defaults; none may change."""
 
 import json
 from pathlib import Path
@@ -79,7 +79,7 @@ class Recheck(_Part):
 
     attempt: int
     among: list[int]
-    experiment: int | None  # its control has the change, and its candidate lacks it
+    experiment: int | None  # its control lacks the change, and its candidate has them all
     dropped: bool
     reason: str
 
@@ -96,6 +96,8 @@ class Campaign(_Part):
     engine_version: str | None = None
     source: str | None = None  # the engine's installed package
     baseline: Command
+    python: str | None = None  # and its interpreter
+    experiments: list[int] = Field(default_factory=list)  # all that it has worked on
     rounds: list[Round] = Field(default_factory=list)
     attempts: list[Attempt] = Field(default_factory=list)
     consultations: list[Consultation] = Field(default_factory=list)
@@ -111,6 +113,20 @@ class Campaign(_Part):
     final: int | None = None  # the experiment on `command` against the baseline, which may still be open
     starts: int = 0
     gpu_hours: float = 0
+
+    @property
+    def confirmed(self) -> list[int]:
+        """The attempts that won their own experiments, though some may have been dropped since."""
+        won = (attempt for attempt in self.attempts if attempt.outcome == "kept")
+        return [attempt.number for attempt in sorted(won, key=lambda attempt: attempt.round)]
+
+    @property
+    def candidates(self) -> int:
+        """Those for which a server was started. The trials of a search are one."""
+        started = (attempt for attempt in self.attempts if attempt.experiment)
+        return len(
+            {(a.round, a.proposal.rule, a.proposal.name) if a.proposal.values else a.number for a in started}
+        )
 
     def attempt(self, number: int) -> Attempt:
         return self.attempts[number - 1]

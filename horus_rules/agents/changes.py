@@ -1,6 +1,5 @@
 """A proposal that is ready to run, and the server's command with several of those in it."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +7,10 @@ from pathlib import Path
 from horus_rules.engines.serving import Engine
 from horus_rules.errors import HorusError
 from horus_rules.lab.overlay import Edit, build_overlay
-from horus_rules.lab.verify.command import Command, setting_named, variables_in
+from horus_rules.lab.verify.command import SEARCH_PATH, Command, setting_named
 from horus_rules.lab.verify.records import Record
 
 PACKAGE = "{package}"
-_SEARCH_PATH = "PYTHONPATH"
 
 
 class Change(Record):
@@ -37,20 +35,15 @@ class Assembly:
 
     def command(self, changes: Sequence[Change]) -> Command:
         """A later change wins over an earlier one. Raises `HorusError` if a patch does not apply."""
-        command, first = self.baseline, []
+        command = self.baseline
         for change in changes:
             folder = str((self.packages / (change.package or "")).absolute())
             words = [word.replace(PACKAGE, folder) if change.package else word for word in change.words]
-            first += filter(None, [variables_in(words).get(_SEARCH_PATH)])
-            words = [word for word in words if not word.startswith(f"{_SEARCH_PATH}=")]
-            command = command.changed(
-                self.engine, words, [setting_named(w, self.engine) for w in change.without]
-            )
-        if patches := [change.edits for change in changes if change.edits]:
-            if not self.source:
-                raise HorusError("The engine's package was not found, so it cannot be patched.")
-            first.insert(0, str(build_overlay(self.source, patches, self.overlays)))
-        if not first:
+            removed = [setting_named(word, self.engine) for word in change.without]
+            command = command.changed(self.engine, words, removed)
+        if not (patches := [change.edits for change in changes if change.edits]):
             return command
-        path = os.pathsep.join(filter(None, [*first, command.environment(os.environ).get(_SEARCH_PATH)]))
-        return command.changed(self.engine, [f"{_SEARCH_PATH}={path}"])
+        if not self.source:
+            raise HorusError("The engine's package was not found, so it cannot be patched.")
+        overlay = build_overlay(self.source, patches, self.overlays)
+        return command.changed(self.engine, [f"{SEARCH_PATH}={overlay}"])

@@ -1,11 +1,14 @@
 """What a specialist may propose: configuration, a patch or a kernel, for one mechanism."""
 
+import shlex
 from typing import Any, Literal
 
 from pydantic import Field
 
 from horus_rules.lab.overlay import Edit
 from horus_rules.lab.verify.records import Record
+
+Value = bool | int | float | str
 
 
 class Configuration(Record):
@@ -28,6 +31,7 @@ class Proposal(Record):
     configuration: Configuration = Configuration()
     edits: tuple[Edit, ...] = ()
     kernel: Kernel | None = None
+    values: dict[str, Value] = Field(default_factory=dict)  # where in a remedy's ranges it lies
 
     @property
     def kind(self) -> Literal["configuration", "patch", "kernel"]:
@@ -36,6 +40,20 @@ class Proposal(Record):
     @property
     def has_model_code(self) -> bool:
         return self.author == "model" and bool(self.edits or (self.kernel and self.kernel.source))
+
+    @property
+    def summary(self) -> str:
+        """The change, in a line."""
+        parts = [
+            shlex.join(self.configuration.words),
+            *(f"without {name}" for name in self.configuration.without),
+        ]
+        parts += [f"a patch to {file}" for file in dict.fromkeys(edit.file for edit in self.edits)]
+        parts += [f"the kernel {self.kernel.template}"] if self.kernel else []
+        return ", ".join(filter(None, parts))
+
+    def __str__(self) -> str:
+        return f"{self.rule}: {self.summary}"
 
     def is_same_change(self, other: "Proposal") -> bool:
         return (self.configuration, self.edits, self.kernel) == (

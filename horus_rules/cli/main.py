@@ -16,6 +16,7 @@ from horus_rules.cli.diff import diff
 from horus_rules.cli.estimate import estimate
 from horus_rules.cli.explore import explore
 from horus_rules.cli.lsp import lsp
+from horus_rules.cli.optimize import optimize
 from horus_rules.cli.query import query
 from horus_rules.cli.verify import init, verify
 
@@ -55,6 +56,7 @@ app.command()(estimate)
 app.command(context_settings={"allow_interspersed_args": False})(capture)
 app.command()(init)
 app.command()(verify)
+app.command()(optimize)
 app.command()(lsp)
 app.add_typer(kernels.app, name="kernels")
 app.add_typer(notebook.app, name="notebook")

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -124,7 +124,7 @@ def _show(output: Format, key: str, results: list[Any], blocks: Callable[[Any], 
 
 
 @contextmanager
-def listening() -> Iterator["Listener"]:
+def listening(with_bar: bool = True) -> Iterator["Listener"]:
     """A bar on a terminal. Elsewhere a line as each run begins, since the whole may take hours."""
     from horus_rules.experiments import Interrupted, Listener
     from horus_rules.render.experiments.notebook import progress, run_line
@@ -134,12 +134,12 @@ def listening() -> Iterator["Listener"]:
     def on_live(live: "Live") -> None:
         if bar:
             bar(progress(live), live.runs_made / max(live.runs_made + live.runs_left, 1))
-        elif (live.experiment, live.run) not in begun:
+        elif live.experiment and (live.experiment, live.run) not in begun:
             begun.add((live.experiment, live.run))
             say(f"Experiment {live.experiment}, {progress(live)}")
 
     try:
-        with progress_bar() as bar:
+        with progress_bar() if with_bar else nullcontext() as bar:
             yield Listener(on_live, lambda _, run: say(run_line(run)), say)
     except Interrupted as interruption:
         say("Interrupted. The finished runs are in the notebook, and the same command goes on from them.")

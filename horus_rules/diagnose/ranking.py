@@ -20,7 +20,7 @@ def sort_out(
         reasons = [
             each.reason
             for each in settings.suppress
-            if each.rule == finding.rule and (each.up_to is None or _at_stake(finding, by_rule) <= each.up_to)
+            if each.rule == finding.rule and (each.up_to is None or at_stake(finding, by_rule) <= each.up_to)
         ]
         if reasons:
             suppressed.append(Suppressed(**fields, reason=reasons[0]))
@@ -32,14 +32,17 @@ def sort_out(
 
 
 def _rank(finding: Finding, by_rule: dict[str, Finding]) -> tuple[float, float, str]:
-    weight = _CONFIDENCE[finding.confidence] * max(
-        (_COST[r.cost] for r in finding.remedies), default=_COST["high"]
-    )
-    weight *= max(1 - (finding.off_path or 0), _LEAST_FOR_HIDDEN_WORK)
-    return -_at_stake(finding, by_rule) * weight, -weight, finding.rule
+    weight = max(weight_of(finding, cost) for cost in {"high", *(remedy.cost for remedy in finding.remedies)})
+    return -at_stake(finding, by_rule) * weight, -weight, finding.rule
 
 
-def _at_stake(finding: Finding, by_rule: dict[str, Finding]) -> float:
+def weight_of(finding: Finding, cost: str) -> float:
+    """How much of its bound counts, with a remedy of this cost."""
+    on_path = max(1 - (finding.off_path or 0), _LEAST_FOR_HIDDEN_WORK)
+    return _CONFIDENCE[finding.confidence] * _COST[cost] * on_path
+
+
+def at_stake(finding: Finding, by_rule: dict[str, Finding]) -> float:
     """A cause takes the place of the largest symptom that it hides."""
-    symptoms = (_at_stake(by_rule[name], by_rule) for name in finding.supersedes if name in by_rule)
+    symptoms = (at_stake(by_rule[name], by_rule) for name in finding.supersedes if name in by_rule)
     return max(finding.bound or 0, *symptoms, 0)

@@ -3,7 +3,7 @@
 fake_engine.py vllm|sglang serve MODEL [--max-num-seqs N] [--room TOKENS] [--fault NAME] [the engine's flags]
 
 Each start adds a line to `starts.jsonl`, with its process and a daemon. While a file `hold` has the number
-of a start, that start's requests wait.
+of a start, that start's requests wait. With FAKE_PACKAGE set, `ENGINE.model` gives REPLY_S and FAULT.
 """
 
 import gzip
@@ -28,6 +28,9 @@ FAULT, LIMIT, ROOM = (
     int(FLAGS.get("--room", 16000)),
 )
 TRACES, REPLY_S = FLAGS.get("--profiler-config.torch_profiler_dir"), float(os.environ.get("FAKE_REPLY_S", 0))
+if os.environ.get("FAKE_PACKAGE"):  # an engine of one module, for patches
+    model = __import__(f"{ENGINE}.model").model
+    REPLY_S, FAULT = model.REPLY_S, model.FAULT
 batch, served = threading.Semaphore(LIMIT), []
 
 

@@ -109,7 +109,9 @@ class Drive:
             shutil.copyfile(config, server.staging / "config.json")
         if self._options.source_index:
             source = self._options.engine_source or locate.engine_package(engine.name, processes)
-            self.sources |= {server: source} if source else {}
+            if source:
+                self.sources[server], self._manifest.source = source, str(source.absolute())
+            self._manifest.python = next((str(path) for path, _ in locate.interpreters(processes)), None)
 
     async def _describe_deployment(self) -> None:
         manifest, servers = self._manifest, self._deployment.servers

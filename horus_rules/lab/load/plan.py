@@ -33,7 +33,7 @@ class Plan:
 
 
 def prepare(workload: Workload) -> Plan:
-    random = np.random.default_rng([workload.seed, _PROMPTS])
+    random = np.random.default_rng([workload.seed, _PROMPTS, *filter(None, [workload.draw])])
     if workload.file:
         conversations, warnings = read_workload(workload.file, workload, random)
     else:

@@ -29,6 +29,7 @@ class Workload:
     shared_prefix: int = 0  # synthetic only: tokens
     prefixes: int = 1  # synthetic only: how many different ones
     seed: int = 0
+    draw: int = 0  # above 0: other synthetic prompts, or a file's later entries if it has enough
     fixed_output: bool | None = None  # ignore the end-of-text token; by default only if synthetic
     model: str | None = None  # or adapter; replaces a file's own names. By default the server's first
     concurrency: int | None = None

@@ -4,7 +4,7 @@ import difflib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NoReturn
@@ -29,7 +29,7 @@ def read_workload(
     """The file's conversations, and warnings about them."""
     reader = EntryReader(workload, random)
     conversations: list[Conversation] = []
-    for line, entry in islice(_entries(path), workload.requests):
+    for line, entry in _drawn(path, workload):
         try:
             conversations.append(reader.read(entry))
             if (conversations[-1].arrival is None) != (conversations[0].arrival is None):
@@ -43,6 +43,14 @@ def read_workload(
         raise InputError(path, "the file has no requests", _EXAMPLE)
     notes = [f"{note} ({counted(count, 'entry', 'entries')})." for note, count in reader.notes.items()]
     return conversations, [f"{path.name}: {note}" for note in (*notes, *_doubts(conversations, workload))]
+
+
+def _drawn(path: Path, workload: Workload) -> Iterable[tuple[int, object]]:
+    if workload.draw and (count := workload.requests):
+        later = [*islice(_entries(path), workload.draw * count, (workload.draw + 1) * count)]
+        if len(later) == count:
+            return later
+    return islice(_entries(path), workload.requests)
 
 
 def _doubts(conversations: list[Conversation], workload: Workload) -> Iterator[str]:

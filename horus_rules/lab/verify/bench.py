@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -34,11 +36,20 @@ class Bench:
             self.control = self.runnable(typed)
         except HorusError as error:
             raise pilot.mistake(("server", "command"), str(error)) from None
-        self.plans = [*map(load.prepare, pilot.workload.levels())]
+        self.inherited: Mapping[str, str] = os.environ  # by its servers
+        self.plans = self.drawn(0)
         self.material = quality.prepare(self._quality())
         self.capture = manifest_of(pilot.evidence)
         # Pairs beyond the last look could decide nothing.
         self.most_pairs = max(planned_looks(pilot.budget.pairs), default=pilot.budget.pairs)
+
+    def drawn(self, draw: int) -> list[load.Plan]:
+        """The levels of load, with the pilot's own prompts or else others."""
+        return [load.prepare(replace(level, draw=draw)) for level in self.pilot.workload.levels()]
+
+    @cached_property
+    def screening_plans(self) -> list[load.Plan]:
+        return self.drawn(1)
 
     def runnable(self, command: Command) -> Command:
         program = next(iter(command.words), "")

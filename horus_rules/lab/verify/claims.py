@@ -16,9 +16,18 @@ def claimed(request: Candidate, report: Report, bench: Bench) -> tuple[Claim, Ca
     engine = bench.engine
     finding = _finding(request, report, engine)
     remedy = None if request.is_own else _remedy(finding, request.remedy, engine)
+    claim = claim_of(finding, remedy, report if is_of_the_control(bench) else None)
+    if not remedy:
+        return claim, request
+    added, removed = words_of(remedy, engine)
+    return claim, request.model_copy(update={"change": added, "without": removed})
+
+
+def claim_of(finding: Finding, remedy: Remedy | None, control: Report | None) -> Claim:
+    """`control` is the report on a capture of the control under the same load, if there is one."""
     watch = next((each.watch for each in ([remedy] if remedy else finding.remedies) if each.watch), None)
-    before = report.metrics.get(watch.metric) if watch and _is_of_the_control(bench) else None
-    claim = Claim(
+    before = control.metrics.get(watch.metric) if watch and control else None
+    return Claim(
         rule=finding.rule,
         remedy=remedy.name if remedy else None,
         bound=finding.bound,
@@ -26,12 +35,13 @@ def claimed(request: Candidate, report: Report, bench: Bench) -> tuple[Claim, Ca
         watch=watch,
         before=float(before.value) if before else None,
     )
-    if not remedy:
-        return claim, request
+
+
+def words_of(remedy: Remedy, engine: Engine) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The words that it adds to a command, and the names that it takes away."""
     changes = [change for change in remedy.changes if change.engine == engine.name]
-    added = [word for change in changes if change.action == "set" for word in shlex.split(change.spelling)]
-    removed = [change.flag for change in changes if change.action == "unset"]
-    return claim, request.model_copy(update={"change": tuple(added), "without": tuple(removed)})
+    added = (word for change in changes if change.action == "set" for word in shlex.split(change.spelling))
+    return tuple(added), tuple(change.flag for change in changes if change.action == "unset")
 
 
 def _finding(request: Candidate, report: Report, engine: Engine) -> Finding:
@@ -71,7 +81,7 @@ def _is_of_flags(remedy: Remedy, engine: Engine) -> bool:
     return remedy.is_of_flags and any(change.engine == engine.name for change in remedy.changes)
 
 
-def _is_of_the_control(bench: Bench) -> bool:
+def is_of_the_control(bench: Bench) -> bool:
     """Whether the evidence is the profiled run that we would otherwise make."""
     if not (capture := bench.capture) or (capture.status, capture.profiler) != ("complete", "torch"):
         return False

@@ -1,5 +1,6 @@
 """A server's command with its variables, and the changes that turn a control's into a candidate's."""
 
+import os
 import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
@@ -11,7 +12,7 @@ from horus_rules.engines.serving import Engine
 from horus_rules.engines.serving.arguments import name_of, without
 from horus_rules.masking import Masker
 
-PORT = "{port}"
+PORT, SEARCH_PATH = "{port}", "PYTHONPATH"
 
 _VARIABLE = re.compile(r"([A-Z_][A-Z0-9_]*)=(.*)", re.DOTALL)
 _SHELL_ONLY = re.compile(r"&&?|\|\|?|;|\d?>>?(&\d)?|.*\$[({A-Za-z].*")
@@ -30,12 +31,19 @@ class Command(BaseModel):
         return cls(words=tuple(words[first:]), env={**env, **variables_in(words[:first])})
 
     def changed(self, engine: Engine, added: Sequence[str], removed: Collection[str] = ()) -> "Command":
-        """`added` has flags, which replace those of their names, and variables. `removed` has names."""
+        """`added` has flags, which replace those of their names, and variables. `removed` has names.
+
+        A PYTHONPATH goes before the one that there is, which may be how the engine is found.
+        """
         flags = flags_in(added)
         replaced = {name_of(word, engine.aliases) for word in flags if word.startswith("-")}
         kept = without(self.words, {*replaced, *removed}, engine.aliases)
         gone = {name: None for name in removed if name.isupper()}
-        return Command(words=(*kept, *flags), env={**self.env, **gone, **variables_in(added)})
+        env, variables = {**self.env, **gone}, variables_in(added)
+        if SEARCH_PATH in variables and (earlier := env.get(SEARCH_PATH, os.environ.get(SEARCH_PATH))):
+            folders = f"{variables[SEARCH_PATH]}{os.pathsep}{earlier}".split(os.pathsep)
+            variables[SEARCH_PATH] = os.pathsep.join(dict.fromkeys(folders))
+        return Command(words=(*kept, *flags), env=env | variables)
 
     def settings(self, engine: Engine) -> dict[str, str]:
         """Its flags and variables, by name."""

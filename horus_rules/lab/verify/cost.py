@@ -10,7 +10,7 @@ from horus_rules.lab.verify.pilot import Budget
 from horus_rules.lab.verify.records import Run, Start, finished
 from horus_rules.units import SECOND, counted
 
-_HOUR_S = 3600
+HOUR_S = 3600
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Costs:
     def gpu_hours(self, starts: Sequence[Start]) -> float | None:
         seconds, counts = self.seconds(starts), [run.gpu_count for run in finished(self.runs) if run.served]
         gpus = max(counts, default=(self.capture and self.capture.gpus) or 1)
-        return None if seconds is None else seconds * gpus / _HOUR_S
+        return None if seconds is None else seconds * gpus / HOUR_S
 
     def affordable(self, budget: Budget, starts: list[Start]) -> list[Start]:
         """The first of these, as far as the budget goes."""
@@ -41,11 +41,11 @@ class Costs:
         ]
 
     def overrun(self, budget: Budget, starts: Sequence[Start]) -> str | None:
-        """Why these cannot be afforded. A run that was interrupted counts for its time alone."""
-        made = sum(run.status != "interrupted" for run in self.runs)
+        """Why these cannot be afforded."""
+        made = starts_made(self.runs)
         if budget.runs and made + len(starts) > budget.runs:
             return f"budget.runs allows {counted(budget.runs, 'run')}, and {made} have been made"
-        spent = sum(run.seconds * run.gpu_count for run in self.runs) / _HOUR_S
+        spent = gpu_hours_spent(self.runs)
         if budget.gpu_hours and spent + (self.gpu_hours(starts) or 0) > budget.gpu_hours:
             return f"budget.gpu-hours allows {budget.gpu_hours:g}, and {spent:.2g} are spent"
         return None
@@ -65,6 +65,15 @@ class Costs:
             return starting
         load = _length(capture.measured)
         return None if load is None else starting + 1.5 * load * self.levels  # with its warm-up
+
+
+def starts_made(runs: Sequence[Run]) -> int:
+    """A run that was interrupted counts for its time alone."""
+    return sum(run.status != "interrupted" and not run.borrowed_from for run in runs)
+
+
+def gpu_hours_spent(runs: Sequence[Run]) -> float:
+    return sum(run.seconds * run.gpu_count for run in runs if not run.borrowed_from) / HOUR_S
 
 
 def _length(period: Period | None) -> float | None:

@@ -18,7 +18,7 @@ from horus_rules.lab.verify.bench import PER_START, Bench
 from horus_rules.lab.verify.claims import claimed
 from horus_rules.lab.verify.command import Command, flags_in, setting_named
 from horus_rules.lab.verify.pilot import Candidate, Pilot
-from horus_rules.lab.verify.records import ARMS, Design, Limits
+from horus_rules.lab.verify.records import ARMS, Claim, Design, Limits
 from horus_rules.masking import Masker, secrets_in
 
 
@@ -74,13 +74,22 @@ def design_experiments(
 
 def design_experiment(bench: Bench, request: Candidate, report: Report | None) -> Experiment:
     """`report` is of the pilot's evidence, for a candidate that names a finding."""
-    pilot, engine, control = bench.pilot, bench.engine, bench.control
     claim, edit = claimed(request, report, bench) if report else (None, request)
-    commands: dict[Arm, Command] = {"control": control, "candidate": _candidate(bench, edit)}
-    changes = _changes(control, commands["candidate"], engine)
-    is_same_program = _program(control, engine) == _program(commands["candidate"], engine)
-    if is_same_program and not changes:
+    if not (experiment := experiment_on(bench, _candidate(bench, edit), request, claim)):
         raise HorusError(f"`{edit}` leaves the server's command as it is, so there is nothing to test.")
+    return experiment
+
+
+def experiment_on(
+    bench: Bench, candidate: Command, request: Candidate, claim: Claim | None, screened: bool = False
+) -> Experiment | None:
+    """None if the candidate is the bench's control."""
+    pilot, engine, control = bench.pilot, bench.engine, bench.control
+    commands: dict[Arm, Command] = {"control": control, "candidate": candidate}
+    changes = _changes(control, candidate, engine)
+    is_same_program = _program(control, engine) == _program(candidate, engine)
+    if is_same_program and not changes:
+        return None
     named = request.model_copy(update={"finding": claim.rule, "remedy": claim.remedy}) if claim else request
 
     controls, masker = CONTROLS[engine.name], _masker(commands)
@@ -109,6 +118,7 @@ def design_experiment(bench: Bench, request: Candidate, report: Report | None) -
             "ignore_flags": pilot.server.ignore_flags,
             "claim": claim,
             "seed": pilot.workload.seed,
+            "screened": screened,
         }
     )
     return Experiment(bench, request, commands, design)
@@ -139,7 +149,8 @@ def _candidate(bench: Bench, edit: Candidate) -> Command:
 
 def _changes(control: Command, candidate: Command, engine: Engine) -> dict[str, str | None]:
     before, after = control.settings(engine), candidate.settings(engine)
-    inherited = {name: None for name, value in candidate.env.items() if value is None}
+    taken_away = {name for name, value in candidate.env.items() if value is None}
+    inherited: dict[str, str | None] = dict.fromkeys(sorted(taken_away - control.env.keys()))
     return inherited | {
         name: after.get(name) for name in sorted({*before, *after}) if before.get(name) != after.get(name)
     }

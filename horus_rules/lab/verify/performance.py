@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from statistics import geometric_mean, median
 
-from horus_rules.lab.verify.records import Design, Level, Limits, Metric, Run
+from horus_rules.lab.verify.records import ARMS, Design, Level, Limits, Metric, Run, finished
 from horus_rules.lab.verify.verdict import ArmFigures, LevelFigures
 from horus_rules.units import format_duration, format_number
 
@@ -15,6 +15,24 @@ def score(run: Run, design: Design, metric: Metric) -> float | None:
     """Its best tokens a GPU inside the targets. Each run picks its own level."""
     rate = rate_of(run.levels[best_level(run.levels, design.targets, design.metric)], metric)
     return rate / run.gpu_count if rate else None
+
+
+def screen_ratio(design: Design, runs: list[Run]) -> float | None:
+    """The candidate over the control, in one unpinned start of each."""
+    scores = [score(run, design, design.metric) or score(run, design, "whole-run") for run in _screens(runs)]
+    return scores[1] / scores[0] if scores and scores[0] and scores[1] else None
+
+
+def screen_breaks(design: Design, runs: list[Run]) -> list[str]:
+    """The latency targets that the candidate broke there."""
+    arms = [arm_figures([run], [], design) for run in _screens(runs)]
+    return [*broken_targets(arms[0], arms[1], design.targets)] if arms else []
+
+
+def _screens(runs: list[Run]) -> list[Run]:
+    """The control's and the candidate's, or neither."""
+    by_arm = {run.arm: run for run in finished(runs, "sizing") if run.screens}
+    return [by_arm[arm] for arm in ARMS] if len(by_arm) == len(ARMS) else []
 
 
 def arm_figures(timed: Sequence[Run], sizing: Sequence[Run], design: Design) -> ArmFigures:

@@ -59,7 +59,7 @@ def preview(experiment: Experiment, notebook: Notebook | None, again: bool) -> P
 
 def _as_started(experiment: Experiment, arm: Arm) -> Command:
     engine, slot = experiment.bench.engine, ARMS.index(arm) * experiment.design.side_by_side
-    command = command_for(experiment, Start(kind="timed", arm=arm, slot=slot))
+    command = command_for(experiment.bench, experiment.commands[arm], Start(kind="timed", arm=arm, slot=slot))
     switches = engine.switches(Launch("none", traces="", admin_key=""))
     words = (*command.words, *switches.flags, "--host", LOOPBACK, "--port", PORT)
     return Command(words=words, env={**command.env, **switches.environment}).masked(experiment.masker)

@@ -64,6 +64,7 @@ class Design(Record):
     ignore_flags: list[str]
     claim: Claim | None
     seed: int  # of the order of runs
+    screened: bool = False  # whether each arm begins with a screen
 
 
 class Start(Record):
@@ -74,10 +75,12 @@ class Start(Record):
     pair: int | None = None  # from 0, for a timed run
     pins: dict[str, int] = Field(default_factory=dict)
     slot: int = 0  # which of two sets of GPUs
+    screens: bool = False  # a sizing start that also measures a load, on other prompts. It is no evidence
 
     @property
     def title(self) -> str:
-        return f"{self.arm}, {self.kind if self.pair is None else f'pair {self.pair + 1}'}"
+        kind = "screen" if self.screens else self.kind
+        return f"{self.arm}, {kind if self.pair is None else f'pair {self.pair + 1}'}"
 
 
 class Machine(Record):
@@ -145,6 +148,7 @@ class Run(Start):
     probe: Probe | None = None
     probe_failure: str | None = None
     watched: Watched | None = None
+    borrowed_from: int | None = None  # the experiment that made this start, if another did
 
     def with_log(self, log: str, pattern: str | None) -> "Run":
         return self.model_copy(

@@ -14,13 +14,14 @@ from horus_rules.lab.capture.processes import Family
 from horus_rules.lab.capture.run import CaptureInterrupted, capture_in
 from horus_rules.lab.capture.signals import until_a_signal
 from horus_rules.lab.verify import gpus
+from horus_rules.lab.verify.bench import Bench
 from horus_rules.lab.verify.cost import Costs
 from horus_rules.lab.verify.experiment import Experiment
 from horus_rules.lab.verify.judge import judge, probes_of
 from horus_rules.lab.verify.notebook import Notebook
 from horus_rules.lab.verify.records import Run, Start, Watched, finished
 from horus_rules.lab.verify.schedule import next_starts
-from horus_rules.lab.verify.trial import Trial, command_for, options_for
+from horus_rules.lab.verify.trial import Trial, command_for, profiling
 from horus_rules.lab.verify.workspace import Workspace
 
 _GPU_PATIENCE_S = 30  # for the driver to forget the server before
@@ -38,6 +39,17 @@ class Lab:
     on_run: Callable[[Run], None]  # once it has ended and been judged
 
 
+def await_free_gpus(bench: Bench, signals: list[int], patiently: bool) -> None:
+    deadline = time.monotonic() + _GPU_PATIENCE_S * patiently
+    while not bench.pilot.server.shared_gpus and (others := gpus.occupants(bench.gpus)):
+        if time.monotonic() >= deadline or signals:
+            raise HorusError(
+                f"A GPU is in use, by {others[0]}. Wait for it, name other GPUs in server.gpus, or set "
+                "server.shared-gpus = true to measure beside it."
+            )
+        time.sleep(1)
+
+
 class Runner:
     def __init__(self, lab: Lab, experiment: Experiment, number: int) -> None:
         self._lab, self._experiment, self._number = lab, experiment, number
@@ -53,7 +65,7 @@ class Runner:
                 return None
             if overrun := self._lab.costs().overrun(budget, starts):
                 return overrun
-            self._refuse_busy_gpus()
+            await_free_gpus(bench, self._lab.signals, patiently=bool(self._runs))
             if starts[0].kind == "profiled":
                 self._profile(starts[0])
             else:
@@ -87,15 +99,12 @@ class Runner:
             family.end(hurried=self._is_hurried)
 
     def _profile(self, start: Start) -> None:
-        """Of the command as it would be deployed, with no pin."""
         claim, notebook = self._experiment.design.claim, self._lab.notebook.path
         assert claim and claim.watch
         with self._begun(start) as (run, scratch, family):
             name = Path(f"{notebook.stem}-captures", f"{self._number}-{run.number}-{run.arm}")
-            load = {"workload": self._bench.plans[-1].workload, "warm_up": self._bench.pilot.workload.warm_up}
-            options = options_for(
-                self._experiment, start, output=notebook.parent / name, source_index=False, **load
-            )
+            command = self._experiment.commands[start.arm]
+            options = profiling(self._bench, command, notebook.parent / name, source_index=False)
             tell = self._telling(run)
             try:
                 capture_in(
@@ -112,7 +121,7 @@ class Runner:
 
     @contextmanager
     def _begun(self, start: Start) -> Iterator[tuple[Run, Path, Family]]:
-        command = command_for(self._experiment, start)
+        command = command_for(self._bench, self._experiment.commands[start.arm], start)
         run = Run(
             **dict(start),
             number=len(self._runs) + 1,
@@ -152,16 +161,6 @@ class Runner:
         controls = [each for each in self._runs if each.arm == "control" and each.status != "interrupted"]
         if run.status != "failed" or not finished(controls[-2:-1]):
             raise HorusError(f"The {run.arm} could not be run. {run.failure}\nMend that, and run this again.")
-
-    def _refuse_busy_gpus(self) -> None:
-        deadline = time.monotonic() + (_GPU_PATIENCE_S if self._runs else 0)
-        while not self._bench.pilot.server.shared_gpus and (others := gpus.occupants(self._bench.gpus)):
-            if time.monotonic() >= deadline or self._lab.signals:
-                raise HorusError(
-                    f"A GPU is in use, by {others[0]}. Wait for it, name other GPUs in server.gpus, or set "
-                    "server.shared-gpus = true to measure beside it."
-                )
-            time.sleep(1)
 
     def _telling(self, run: Run) -> Callable[[str, float], None]:
         return lambda stage, done: self._lab.tell(run, stage, done)

@@ -21,9 +21,11 @@ def next_starts(
     if verdict.awaits == "answers":
         arm = unprobed(runs, material)[0]
         return [Start(kind="scoring", arm=arm, pins=_pins(design, runs, arm))]
-    if verdict.awaits == "pairs" and verdict.valid_pairs < most_pairs:
-        return _sizing(design, runs) or _rest_of_a_pair(design, runs)
-    return []
+    if verdict.awaits != "pairs":
+        return []
+    return _sizing(design, runs) or (
+        _rest_of_a_pair(design, runs) if verdict.valid_pairs < most_pairs else []
+    )
 
 
 def most_starts(design: Design, runs: list[Run], verdict: Verdict, most_pairs: int) -> list[Start]:
@@ -34,12 +36,18 @@ def most_starts(design: Design, runs: list[Run], verdict: Verdict, most_pairs: i
     done = {(run.pair, run.arm) for run in finished(runs, "timed")}
     numbers = range(most_pairs + len(verdict.pairs) - verdict.valid_pairs)
     timed = [start for pair in numbers for start in _pair(design, pair) if (pair, start.arm) not in done]
-    return [*_sizing(design, runs), *timed, *profiled] if timed else []
+    return [*_sizing(design, runs), *timed, *(profiled if timed else ())]
 
 
 def _sizing(design: Design, runs: list[Run]) -> list[Start]:
-    arms = [arm for arm in ARMS if arm not in design.pinned_by_user and not finished(runs, "sizing", arm)]
-    return [Start(kind="sizing", arm=arm, slot=ARMS.index(arm) * design.side_by_side) for arm in arms]
+    """A screen begins with the candidate, which may not even start."""
+    screens = design.screened and not finished(runs, "timed")
+    wanted = reversed(ARMS) if screens else (arm for arm in ARMS if arm not in design.pinned_by_user)
+    return [
+        Start(kind="sizing", arm=arm, slot=ARMS.index(arm) * design.side_by_side, screens=screens)
+        for arm in wanted
+        if not finished(runs, "sizing", arm)
+    ]
 
 
 def _rest_of_a_pair(design: Design, runs: list[Run]) -> list[Start]:

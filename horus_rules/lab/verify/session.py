@@ -11,6 +11,7 @@ from horus_rules.diagnose.report import Answer
 from horus_rules.errors import HorusError
 from horus_rules.lab.capture.signals import holding_signals
 from horus_rules.lab.verify import gpus
+from horus_rules.lab.verify.bench import Bench
 from horus_rules.lab.verify.cost import Costs
 from horus_rules.lab.verify.experiment import Experiment
 from horus_rules.lab.verify.judge import judge
@@ -19,6 +20,7 @@ from horus_rules.lab.verify.records import Run, Start
 from horus_rules.lab.verify.runner import Lab, Runner
 from horus_rules.lab.verify.schedule import most_starts
 from horus_rules.lab.verify.workspace import Live, Workspace
+from horus_rules.masking import Masker
 from horus_rules.units import counted
 
 _TICK_S = 0.5
@@ -38,6 +40,15 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__()
         self.signal_number = signal_number
+
+
+@contextmanager
+def occupying(notebook: Notebook, bench: Bench, masker: Masker, listener: Listener) -> Iterator[None]:
+    """Clears up after a killed run, and locks the GPUs. The caller holds the workspace."""
+    if ended := Workspace(notebook.path).clear_up(notebook, masker):
+        listener.on_note(f"Ended {counted(ended, 'process', 'processes')} that a killed run had left.")
+    with gpus.reserved(bench.gpus):
+        yield
 
 
 def enter(notebook: Notebook, experiment: Experiment, state: State | None, again: bool = False) -> int:
@@ -69,7 +80,7 @@ def _read_again(notebook: Notebook, number: int, run: Run, pattern: str | None) 
 
 
 class Session:
-    """The experiments are of one pilot file, and share its budget. The caller holds the workspace."""
+    """The experiments are of one pilot file, and share its budget. The caller is `occupying` its GPUs."""
 
     def __init__(
         self,
@@ -87,14 +98,9 @@ class Session:
 
     def run(self, state: State | None = "started", again: bool = False) -> list[Entry]:
         with holding_signals() as signals:
-            if ended := self._workspace.clear_up(self._notebook, self._experiments[0].masker):
-                self._listener.on_note(
-                    f"Ended {counted(ended, 'process', 'processes')} that a killed run had left."
-                )
-            with gpus.reserved(self._bench.gpus):
-                self._numbers = [enter(self._notebook, each, state, again) for each in self._experiments]
-                for experiment, number in zip(self._experiments, self._numbers, strict=True):
-                    self._run_one(experiment, number, signals)
+            self._numbers = [enter(self._notebook, each, state, again) for each in self._experiments]
+            for experiment, number in zip(self._experiments, self._numbers, strict=True):
+                self._run_one(experiment, number, signals)
         return [self._notebook.entry(number) for number in self._numbers]
 
     def _run_one(self, experiment: Experiment, number: int, signals: list[int]) -> None:

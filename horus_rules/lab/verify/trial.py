@@ -1,7 +1,6 @@
 """One start of one arm's server: read back, warmed up, measured, asked by the quality gate, and stopped."""
 
 import asyncio
-import os
 import re
 import socket
 from collections.abc import Iterator
@@ -26,6 +25,7 @@ from horus_rules.lab.load import LoadResult, Plan
 from horus_rules.lab.load.plan import DEFAULT_CONCURRENCY
 from horus_rules.lab.load.result import encode_timings
 from horus_rules.lab.quality import Probe
+from horus_rules.lab.verify.bench import Bench
 from horus_rules.lab.verify.command import Command
 from horus_rules.lab.verify.experiment import Experiment
 from horus_rules.lab.verify.figures import level_of
@@ -35,25 +35,33 @@ from horus_rules.units import SECOND
 _RESET_TRIES = 20
 
 
-def command_for(experiment: Experiment, start: Start) -> Command:
+def command_for(bench: Bench, command: Command, start: Start) -> Command:
     """With its pin and its GPUs."""
-    bench, server = experiment.bench, experiment.bench.pilot.server
+    server = bench.pilot.server
     added = [word for flag, value in start.pins.items() for word in spell(flag, value).split()]
     refused = CONTROLS[bench.engine.name].unpinnable if start.pins else ()
     if (visible := server.second_gpus if start.slot else bench.visible) is not None:
         added.append(f"CUDA_VISIBLE_DEVICES={visible}")
     if server.gpus:  # so that the numbers are those of `nvidia-smi`
         added.append("CUDA_DEVICE_ORDER=PCI_BUS_ID")
-    return experiment.commands[start.arm].changed(bench.engine, added, refused)
+    return command.changed(bench.engine, added, refused)
 
 
-def options_for(experiment: Experiment, start: Start, **more: Any) -> CaptureOptions:
-    bench, command = experiment.bench, command_for(experiment, start)
+def profiling(bench: Bench, command: Command, output: Path, source_index: bool) -> CaptureOptions:
+    """A capture under the heaviest load, of the command as it would be deployed: with no pin."""
+    load = {"workload": bench.plans[-1].workload, "warm_up": bench.pilot.workload.warm_up}
+    start = Start(kind="profiled", arm="control")
+    return _options(
+        bench, command_for(bench, command, start), output=output, source_index=source_index, **load
+    )
+
+
+def _options(bench: Bench, command: Command, **more: Any) -> CaptureOptions:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     return CaptureOptions(
         command=command.on_port(port),
-        environment=command.environment(os.environ),
+        environment=command.environment(bench.inherited),
         directory=bench.directory,
         addresses=[f"127.0.0.1:{port}"],
         engine=bench.engine.name,
@@ -73,7 +81,8 @@ class Trial:
         self.run, self._experiment, self._tell = run, experiment, tell
         self.files: dict[str, bytes] = {}
         self._controls = CONTROLS[experiment.design.engine]
-        options = options_for(experiment, run, profiler="none", recorder=False)
+        command = command_for(experiment.bench, experiment.commands[run.arm], run)
+        options = _options(experiment.bench, command, profiler="none", recorder=False)
         self._deployment, self._timeout = Local(options, scratch, family, Manifest()), options.timeout
         self._deployment.prepare()
         (self._server,), self._masker = self._deployment.servers, self._deployment.masker()
@@ -127,7 +136,8 @@ class Trial:
 
     async def _measure(self, earlier: list[Probe]) -> None:
         bench = self._experiment.bench
-        for number, plan in enumerate(bench.plans if self.run.kind == "timed" else (), start=1):
+        plans = bench.screening_plans if self.run.screens else bench.plans if self.run.kind == "timed" else []
+        for number, plan in enumerate(plans, start=1):
             of = f" at level {number} of {len(bench.plans)}" * (len(bench.plans) > 1)
             requests = bench.pilot.workload.warm_up or 2 * (plan.concurrency or DEFAULT_CONCURRENCY)
             await self._send(f"warming up{of}", plan.for_warm_up(requests), LoadResult())

@@ -1,0 +1,160 @@
+"""One round: of all that the specialists offer, try the most promising next, until one is kept."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from horus_rules.agents.briefing import Briefing
+from horus_rules.agents.campaign import Attempt, Round
+from horus_rules.agents.closing import starts_to_close
+from horus_rules.agents.laboratory import Laboratory
+from horus_rules.agents.proposals import Proposal
+from horus_rules.agents.pursuit import Pursuit
+from horus_rules.agents.rounds import capture_of, options_of, report_of
+from horus_rules.agents.specialists import Offer, Specialist
+from horus_rules.agents.vetting import Vetting
+from horus_rules.lab.statistics import LOOKS
+from horus_rules.units import counted, format_share
+
+# Another change may have hidden these ones' gain, and a screen is cheap. Nothing else is tried twice.
+_WORTH_ANOTHER_SCREEN = ("screened out", "outdone", "unusable", None)
+_COSTS = {"configuration": "low", "patch": "medium", "kernel": "high"}
+_CONSULTATIONS = 2  # of a specialist in a round, so that it can answer the lab's results once
+_AFTER_THE_RULES = 0.99  # a model is asked about a finding once its cheapest remedy has been tried
+
+
+def starts_for_a_candidate(lab: Laboratory, kept: list[int]) -> int:
+    """The fewest: its screens and pairs, and then measuring it together with those kept before."""
+    return 2 + _to_confirm(lab) + starts_to_close(lab, len(kept) + 1)
+
+
+class Exploration:
+    def __init__(self, lab: Laboratory, round_: Round, vetting: Vetting, model: Any) -> None:
+        self._lab, self._round, self._vetting, self._model = lab, round_, vetting, model
+        self._report = report_of(lab, round_)
+        reserved = starts_to_close(lab, len(round_.kept) + 1)
+        self._pursuit = Pursuit(lab, round_, self._report, vetting, _to_confirm(lab), reserved)
+
+    def run(self) -> str | None:
+        """Why the campaign stops here, or None if a change was kept."""
+        lab = self._lab
+        self._reopen()
+        while not any(attempt.outcome == "kept" for attempt in self._attempts()):
+            if any(map(self._is_cut_short, self._attempts())):
+                return lab.purse.refusal(2 + self._pursuit.reserved) or "The budget is spent."
+            least_gain = max(lab.bench.pilot.decision.margin, lab.noise)
+            areas = lab.bench.pilot.optimize.areas
+            specialists = [Specialist(area, self._report, lab.bench.engine, least_gain) for area in areas]
+            offer = max(self._offers(specialists), key=self._urgency, default=None)
+            adviser = max(filter(self._may_consult, specialists), key=_worth_of_advice, default=None)
+            if not (offer or adviser):
+                return self._why_nothing_is_left(specialists, least_gain)
+            is_begun = bool(offer and self._urgency(offer)[0])
+            if not is_begun and (limit := self._limit()):
+                return limit
+            if offer and (is_begun or not adviser or offer.worth >= _worth_of_advice(adviser)):
+                self._pursuit.pursue(offer)
+            elif adviser:
+                self._consult(adviser)
+        return None
+
+    def _attempts(self) -> list[Attempt]:
+        return [attempt for attempt in self._lab.campaign.attempts if attempt.round == self._round.number]
+
+    def _reopen(self) -> None:
+        """Since the last run, the user may have raised the budget, allowed more, or installed what lacked."""
+        for attempt in self._attempts():
+            if attempt.outcome in ("not allowed", "unusable") or self._is_cut_short(attempt):
+                attempt.outcome, attempt.reason = None, ""
+
+    def _is_cut_short(self, attempt: Attempt) -> bool:
+        number = attempt.experiment if attempt.outcome == "open" else None
+        return bool(number and self._lab.is_cut_short(self._lab.notebook.entry(number)))
+
+    def _offers(self, specialists: list[Specialist]) -> Iterator[Offer]:
+        for specialist in specialists:
+            for offer in specialist.offers():
+                tried = self._pursuit.attempts_of(offer)
+                if any(each.outcome is None for each in tried) or not (tried or self._repeat(offer.proposal)):
+                    yield offer
+            findings = {finding.rule: finding for finding in specialist.findings}
+            for attempt in self._attempts():
+                proposal = attempt.proposal
+                if proposal.author == "model" and attempt.outcome is None and proposal.rule in findings:
+                    yield Offer(proposal, specialist.worth(findings[proposal.rule], _COSTS[proposal.kind]))
+
+    def _urgency(self, offer: Offer) -> tuple[bool, float]:
+        """What was begun is finished first."""
+        tried = self._pursuit.attempts_of(offer)
+        return any(attempt.experiment for attempt in tried), offer.worth
+
+    def _repeat(self, proposal: Proposal) -> str | None:
+        for attempt in self._lab.campaign.attempts:
+            is_settled = attempt.round == self._round.number or attempt.outcome not in _WORTH_ANOTHER_SCREEN
+            if is_settled and attempt.proposal.is_same_change(proposal):
+                return (
+                    f"Attempt {attempt.number} is the same change: {attempt.outcome or 'it waits its turn'}."
+                )
+        return None
+
+    def _limit(self) -> str | None:
+        most = self._lab.bench.pilot.budget.candidates
+        if self._lab.campaign.candidates >= most:
+            return f"The budget is spent: budget.candidates allows {most}."
+        return self._lab.purse.refusal(starts_for_a_candidate(self._lab, self._round.kept))
+
+    def _may_consult(self, specialist: Specialist) -> bool:
+        if not (self._lab.bench.pilot.agent and specialist.findings):
+            return False
+        here = (self._round.number, specialist.area)
+        talks = [each for each in self._lab.campaign.consultations if (each.round, each.area) == here]
+        own = [
+            a for a in self._attempts() if (a.proposal.area, a.proposal.author) == (specialist.area, "model")
+        ]
+        has_results = bool(own) and all(attempt.outcome for attempt in own)
+        return not talks or (len(talks) < _CONSULTATIONS and has_results)
+
+    def _consult(self, specialist: Specialist) -> None:
+        from horus_rules.agents.model import consult
+
+        lab, table = self._lab, self._lab.bench.pilot.agent
+        assert table
+        lab.say(f"Round {self._round.number}: the {specialist.area} specialist consults {table.model}.")
+        briefing = Briefing(
+            area=specialist.area,
+            round=self._round.number,
+            findings=specialist.findings,
+            report=self._report,
+            capture=capture_of(lab, self._round),
+            options=options_of(lab),
+            command=lab.bench_with(self._round.kept).control.masked(lab.masker),
+            source=lab.source,
+            patches=self._pursuit.patches(),
+            attempts=[attempt.model_copy(deep=True) for attempt in lab.campaign.attempts],
+            workshop=self._pursuit.workshop(),
+            masker=lab.masker,
+            vet=lambda proposal: self._vetting.of_settings(proposal) or self._repeat(proposal),
+            vet_code=self._vetting.of_code,
+        )
+        advice = consult(briefing, table, lab.folder, self._model)
+        for proposal in advice.proposals:
+            if not self._repeat(proposal):
+                self._pursuit.add(proposal)
+        lab.campaign.consultations.append(advice.consultation)
+        lab.save()
+        lab.say(f"It made {counted(len(advice.proposals), 'proposal')}. {advice.consultation.ended}".strip())
+
+    def _why_nothing_is_left(self, specialists: list[Specialist], least_gain: float) -> str:
+        floor = (
+            f"{format_share(least_gain)} ({'the noise' if least_gain == self._lab.noise else 'the margin'})"
+        )
+        if left := [finding.rule for specialist in specialists for finding in specialist.findings]:
+            return f"Nothing is left to try. Findings that could still gain over {floor}: {', '.join(left)}."
+        return f"No finding's bound allows a gain above {floor}."
+
+
+def _to_confirm(lab: Laboratory) -> int:
+    return 2 * min(LOOKS[0].pairs, lab.bench.most_pairs)
+
+
+def _worth_of_advice(specialist: Specialist) -> float:
+    return _AFTER_THE_RULES * max(specialist.worth(finding, "low") for finding in specialist.findings)

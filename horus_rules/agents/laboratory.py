@@ -1,0 +1,149 @@
+"""The campaign's hands: it makes commands of changes, and runs captures and experiments within the budget."""
+
+import copy
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from horus_rules.agents.campaign import Campaign
+from horus_rules.agents.changes import Assembly
+from horus_rules.agents.purse import Purse
+from horus_rules.experiments import metric_of
+from horus_rules.lab.statistics import Arm
+from horus_rules.lab.verify.bench import Bench
+from horus_rules.lab.verify.experiment import Experiment, experiment_on
+from horus_rules.lab.verify.notebook import Entry, Notebook
+from horus_rules.lab.verify.performance import screen_ratio
+from horus_rules.lab.verify.pilot import Candidate
+from horus_rules.lab.verify.records import ARMS, Claim, Run, finished
+from horus_rules.lab.verify.session import Listener, Session, enter
+from horus_rules.masking import Masker, without_secrets
+
+Changes = Sequence[int]  # the numbers of attempts, in the order in which they were kept
+
+
+@dataclass(frozen=True)
+class Laboratory:
+    bench: Bench
+    notebook: Notebook
+    campaign: Campaign
+    masker: Masker
+    listener: Listener
+
+    @property
+    def folder(self) -> Path:
+        return self.bench.pilot.optimize.folder
+
+    @property
+    def source(self) -> Path | None:
+        return Path(self.campaign.source) if self.campaign.source else None
+
+    @property
+    def purse(self) -> Purse:
+        return Purse.of(self.campaign, self.notebook, self.bench.pilot.budget)
+
+    @property
+    def noise(self) -> float:
+        """From one start of a control to another, pooled over the experiments so far, or else 0."""
+        verdicts = (self.notebook.entry(number).verdict for number in self.campaign.experiments)
+        known = [(each.noise, each.valid_pairs - 1) for each in verdicts if each.noise is not None]
+        return float((sum(n * n * weight for n, weight in known) / (sum(w for _, w in known) or 1)) ** 0.5)
+
+    def save(self) -> None:
+        purse = self.purse
+        self.campaign.starts, self.campaign.gpu_hours = purse.starts, purse.gpu_hours
+        self.campaign.write(self.folder)
+
+    def say(self, text: str) -> None:
+        self.listener.on_note(self.masker.text(text))
+
+    def bench_with(self, changes: Changes, beside: Changes = ()) -> Bench:
+        """Its control has these changes. If a model wrote any code here, no server inherits a secret."""
+        bench = copy.copy(self.bench)
+        assembly = Assembly(bench.engine, bench.control, self.source, self.folder, self.folder / "overlays")
+        bench.control = assembly.command(self.campaign.changes([*changes]))
+        if any(self.campaign.attempt(number).proposal.has_model_code for number in (*changes, *beside)):
+            bench.inherited = without_secrets(os.environ)
+        return bench
+
+    def design(
+        self, control: Changes, candidate: Changes, name: str, claim: Claim | None = None, final: bool = False
+    ) -> Experiment | None:
+        """None if the two come to the same command. A final one has prompts of its own, and no screen."""
+        bench = self.bench_with(control, beside=candidate)
+        if final:
+            bench.plans = bench.drawn(2)
+        added = self.campaign.changes([number for number in candidate if number not in control])
+        proofs = [change.proof for change in added if change.proof]
+        log = r"\A" + "".join(rf"(?=(?s:.*?){p})" for p in proofs) if len(proofs) > 1 else "".join(proofs)
+        request = Candidate(name=name, log=log or None)
+        return experiment_on(bench, self.bench_with(candidate).control, request, claim, screened=not final)
+
+    def enter(self, experiment: Experiment, lenders: Sequence[Arm] = ARMS) -> int:
+        """Its number in the notebook. It borrows the screens of its commands from these arms of others."""
+        earlier = self.notebook.latest(experiment.key)
+        is_outdated = bool(earlier and not self.is_current(earlier))
+        number = (
+            earlier.id if earlier and not is_outdated else enter(self.notebook, experiment, "started", True)
+        )
+        for arm in ARMS:
+            runs = self.notebook.runs(number)
+            if not any(run.arm == arm for run in runs) and (
+                lent := self._screen_of(experiment, arm, lenders)
+            ):
+                lender, run = lent
+                own = {"number": len(runs) + 1, "arm": arm, "borrowed_from": lender}
+                self.notebook.save(
+                    number, run.model_copy(update=own), self.notebook.files(lender, run.number)
+                )
+        if number not in self.campaign.experiments:
+            self.campaign.experiments.append(number)
+        return number
+
+    def is_current(self, entry: Entry) -> bool:
+        """Whether it ran on this release of the engine."""
+        versions = {run.served.version for run in self.notebook.runs(entry.id) if run.served}
+        return versions <= {self.campaign.engine_version}
+
+    def screen(self, experiment: Experiment, number: int, reserved: int = 0) -> tuple[Entry, float | None]:
+        """One start of each arm, and their ratio. Nothing is decided on it but whether to go on."""
+        entry = self._run(experiment, number, reserved, most_pairs=0)
+        return entry, screen_ratio(entry.design, self.notebook.runs(number))
+
+    def confirm(self, experiment: Experiment, number: int, reserved: int = 0) -> Entry:
+        entry = self._run(experiment, number, reserved, self.bench.most_pairs)
+        if self.is_cut_short(entry):
+            self.close(number, "The budget of `optimize` is spent. Raise it, and run that again to go on.")
+        return entry
+
+    def close(self, number: int, reason: str | None) -> None:
+        self.notebook.update(number, stopped=reason)
+
+    def is_cut_short(self, entry: Entry) -> bool:
+        """By the campaign's budget, and not by its own limit on pairs or by the user."""
+        verdict = entry.verdict
+        has_pairs_left = verdict.awaits == "pairs" and verdict.valid_pairs < self.bench.most_pairs
+        return entry.state != "cancelled" and (has_pairs_left or verdict.awaits == "answers")
+
+    def _run(self, experiment: Experiment, number: int, reserved: int, most_pairs: int) -> Entry:
+        self.save()
+        if self.notebook.state(number) == "cancelled":
+            return self.notebook.entry(number)
+        bench, pilot = experiment.bench, self.bench.pilot
+        budget = self.purse.share_for(self.notebook.runs(number), reserved)
+        bench.pilot, bench.most_pairs = pilot.model_copy(update={"budget": budget}), most_pairs
+        (entry,) = Session(self.notebook, [experiment], partial(metric_of, pilot), self.listener).run()
+        if not most_pairs:
+            self.close(number, None)
+        return entry
+
+    def _screen_of(self, experiment: Experiment, arm: Arm, lenders: Sequence[Arm]) -> tuple[int, Run] | None:
+        for number in reversed(self.campaign.experiments):
+            commands = self.notebook.entry(number).design.commands
+            for run in finished(self.notebook.runs(number), "sizing"):
+                is_lent = run.screens and run.arm in lenders and not run.borrowed_from
+                if is_lent and commands[run.arm] == experiment.design.commands[arm]:
+                    return number, run
+        return None

@@ -1,0 +1,96 @@
+"""Capture, check, try, keep, and capture again. Every step is saved, so running it again resumes it."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+from horus_rules.agents import Approve
+from horus_rules.agents.campaign import FILE_NAME, Campaign, read_campaign
+from horus_rules.agents.closing import close, note_result
+from horus_rules.agents.exploring import Exploration, starts_for_a_candidate
+from horus_rules.agents.laboratory import Laboratory
+from horus_rules.agents.rounds import begin_round, capture_at_hand
+from horus_rules.agents.vetting import Vetting
+from horus_rules.api import PathLike
+from horus_rules.errors import InputError
+from horus_rules.lab.capture.run import CaptureError
+from horus_rules.lab.verify.bench import Bench
+from horus_rules.lab.verify.notebook import Notebook
+from horus_rules.lab.verify.pilot import read_pilot
+from horus_rules.lab.verify.session import Listener, occupying
+from horus_rules.lab.verify.workspace import Workspace
+from horus_rules.masking import Masker, secrets_in
+
+_ANOTHER = "Set optimize.folder in the pilot file to a new one."
+
+
+def run_campaign(path: PathLike, listener: Listener | None, approve: Approve | None, model: Any) -> Campaign:
+    bench, listener = Bench(read_pilot(Path(path))), listener or Listener()
+    if bench.pilot.agent and model is None:
+        from horus_rules.agents.model import require
+
+        require(bench.pilot.agent)
+    masker = Masker(secrets_in(bench.control.words, bench.control.environment(os.environ)))
+    notebook = Notebook(bench.pilot.notebook, create=True)
+    with Workspace(notebook.path).held(), occupying(notebook, bench, masker, listener):
+        lab = Laboratory(bench, notebook, _opened(bench, notebook, masker), masker, listener)
+        lab.campaign.stopped, lab.campaign.rechecks = None, []
+        stopped = _explore(lab, Vetting(bench, approve), model)
+        lab.say(stopped)
+        close(lab, lab.campaign.confirmed)
+        lab.campaign.stopped = stopped
+        lab.save()
+    return lab.campaign
+
+
+def _explore(lab: Laboratory, vetting: Vetting, model: Any) -> str:
+    """Returns why it stopped."""
+    campaign = lab.campaign
+    while True:
+        note_result(lab, kept := campaign.confirmed)
+        if not campaign.rounds or campaign.rounds[-1].kept != kept:
+            needed = 1 + starts_for_a_candidate(lab, kept)
+            if kept and not capture_at_hand(lab, kept) and (refusal := lab.purse.refusal(needed)):
+                return refusal
+            try:
+                begin_round(lab, kept)
+            except CaptureError as error:
+                if not kept:
+                    raise
+                return f"The server could not be captured again. {str(error).splitlines()[0]}"
+        if stopped := Exploration(lab, campaign.rounds[-1], vetting, model).run():
+            return stopped
+
+
+def _opened(bench: Bench, notebook: Notebook, masker: Masker) -> Campaign:
+    pilot, folder, baseline = bench.pilot, bench.pilot.optimize.folder, bench.control.masked(masker)
+    loads = [plan.workload.as_table() | {"file": bench.workload_digest} for plan in bench.plans]
+    terms = (baseline.model_dump(), loads, pilot.targets.model_dump(), pilot.decision.model_dump())
+    key = hashlib.sha256(repr(terms).encode()).hexdigest()[:16]
+    place = os.path.relpath(notebook.path.resolve(), folder.resolve())
+    if (folder / FILE_NAME).exists():
+        campaign = read_campaign(folder)
+        if campaign.key != key:
+            cause = "this holds a run with another command, workload, targets or `decision` table"
+            raise InputError(folder, cause, _ANOTHER)
+        if campaign.notebook != place or not {e.id for e in notebook.entries()} >= {*campaign.experiments}:
+            cause = f"its experiments are in {campaign.notebook}, and not in {notebook.path}"
+            raise InputError(folder, cause, f"Bring that notebook back. Or: {_ANOTHER}")
+        return campaign
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(not each.name.startswith(".") for each in folder.iterdir()):
+            raise InputError(
+                folder, "this folder holds other files, and optimize overwrites nothing", _ANOTHER
+            )
+    except OSError as error:
+        raise InputError(folder, f"cannot be written ({error.strerror})", _ANOTHER) from None
+    return Campaign(
+        key=key,
+        pilot=str(pilot.file.absolute()),
+        notebook=place,
+        engine=bench.engine.name,
+        baseline=baseline,
+        command=baseline,
+    )

@@ -1,0 +1,51 @@
+"""The budget of a whole campaign."""
+
+from dataclasses import dataclass
+
+from horus_rules.agents.campaign import Campaign
+from horus_rules.lab.verify.cost import HOUR_S, gpu_hours_spent, starts_made
+from horus_rules.lab.verify.notebook import Notebook
+from horus_rules.lab.verify.pilot import Budget
+from horus_rules.lab.verify.records import Run
+from horus_rules.units import counted
+
+_TINY = 1e-9  # since a budget of none means no limit
+
+
+@dataclass(frozen=True)
+class Purse:
+    """What is spent so far. A start to come is taken to cost the mean of those made."""
+
+    budget: Budget
+    starts: int
+    gpu_hours: float
+    a_start: float  # GPU-hours
+
+    @classmethod
+    def of(cls, campaign: Campaign, notebook: Notebook, budget: Budget) -> "Purse":
+        runs = [run for number in campaign.experiments for run in notebook.runs(number)]
+        captures = [each.gpu_seconds for each in campaign.rounds if each.gpu_seconds]
+        starts, serving = starts_made(runs) + len(captures), gpu_hours_spent(runs) + sum(captures) / HOUR_S
+        tuning = sum(attempt.gpu_seconds for attempt in campaign.attempts) / HOUR_S
+        return cls(budget, starts, serving + tuning, serving / max(starts, 1))
+
+    def refusal(self, starts: int) -> str | None:
+        """Why so many more cannot be afforded."""
+        budget, more = self.budget, f"Going on takes {counted(starts, 'start')} or more"
+        if budget.runs and self.starts + starts > budget.runs:
+            return f"The budget is spent: {self.starts} of {budget.runs} starts (budget.runs). {more}."
+        if budget.gpu_hours and self.gpu_hours + starts * self.a_start > budget.gpu_hours:
+            spent = f"{self.gpu_hours:.2g} of {budget.gpu_hours:g} GPU-hours (budget.gpu-hours)"
+            return f"The budget is spent: {spent}. {more}."
+        return None
+
+    def share_for(self, own: list[Run], reserved: int) -> Budget:
+        """For an experiment that has made these runs, less some starts that are kept for later."""
+        left: dict[str, float] = {}
+        if runs := self.budget.runs:
+            left["runs"] = max(runs - self.starts - reserved + starts_made(own), _TINY)
+        if hours := self.budget.gpu_hours:
+            left["gpu_hours"] = max(
+                hours - self.gpu_hours - reserved * self.a_start + gpu_hours_spent(own), _TINY
+            )
+        return self.budget.model_copy(update=left)

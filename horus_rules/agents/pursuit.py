@@ -1,0 +1,210 @@
+"""Takes one candidate as far as it deserves: made ready, screened, perhaps searched, and confirmed."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from horus_rules.agents.briefing import Workshop
+from horus_rules.agents.campaign import Attempt, Outcome, Round
+from horus_rules.agents.changes import Change
+from horus_rules.agents.laboratory import Laboratory
+from horus_rules.agents.proposals import Proposal
+from horus_rules.agents.search import next_trial
+from horus_rules.agents.specialists import Offer
+from horus_rules.agents.vetting import Vetting
+from horus_rules.diagnose.report import Report
+from horus_rules.errors import HorusError
+from horus_rules.lab import overlay
+from horus_rules.lab.verify.claims import claim_of
+from horus_rules.lab.verify.experiment import Experiment
+from horus_rules.lab.verify.notebook import Entry
+from horus_rules.lab.verify.performance import screen_breaks
+from horus_rules.masking import without_secrets
+from horus_rules.units import SECOND, format_share
+
+_AGAINST = ("refuted", "rejected", "failed", "no effect")
+
+
+class _Refused(Exception):
+    def __init__(self, outcome: Outcome, reason: str) -> None:
+        self.outcome, self.reason = outcome, reason
+
+
+@dataclass(frozen=True)
+class Pursuit:
+    lab: Laboratory
+    round: Round
+    report: Report
+    vetting: Vetting
+    to_confirm: int  # the fewest starts that can give a verdict
+    reserved: int  # starts, for measuring all the changes together
+
+    def attempts_of(self, offer: Offer) -> list[Attempt]:
+        return [
+            each
+            for each in self.lab.campaign.attempts
+            if each.round == self.round.number and offer.made(each)
+        ]
+
+    def pursue(self, offer: Offer) -> None:
+        """Whatever is done already is not done again."""
+        lab, tried = self.lab, self.attempts_of(offer)
+        for attempt in tried:
+            if attempt.outcome is None and attempt.screened is None:
+                self._screen(attempt)
+        while self._may_search(tried) and (
+            proposal := next_trial(offer, tried, lab.bench.pilot.optimize.trials)
+        ):
+            tried.append(self.add(proposal))
+            self._screen(tried[-1])
+
+        margin = lab.bench.pilot.decision.margin
+        waiting = sorted(
+            (each for each in tried if each.outcome is None), key=lambda each: -(each.screened or 0)
+        )
+        for attempt in waiting:
+            if attempt.screened is not None and attempt.screened <= 1 + margin:
+                found = (
+                    f"One start gave x{attempt.screened:.3f}, and it takes over {format_share(margin)} more"
+                )
+                self._end(attempt, "screened out", f"{found} to go on. That refutes nothing.")
+            elif attempt is not waiting[0]:
+                self._end(attempt, "outdone", f"Attempt {waiting[0].number} did better in its screen.")
+        if waiting and waiting[0].outcome is None:
+            self._confirm(waiting[0])
+
+    def add(self, proposal: Proposal) -> Attempt:
+        attempts = self.lab.campaign.attempts
+        attempts.append(Attempt(number=len(attempts) + 1, round=self.round.number, proposal=proposal))
+        return attempts[-1]
+
+    def workshop(self) -> Workshop:
+        bench = self.lab.bench
+        terms, python = bench.pilot.optimize, self.lab.campaign.python
+        environment = without_secrets(bench.control.environment(os.environ))
+        if bench.visible is not None:
+            environment |= {"CUDA_VISIBLE_DEVICES": bench.visible}
+            environment |= {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if bench.pilot.server.gpus else {}
+        python_path = terms.kernel_python or (Path(python) if python else None)
+        return Workshop(bench.engine, python_path, environment, terms.kernel_time / SECOND)
+
+    def patches(self) -> list[overlay.Patch]:
+        return [change.edits for change in self.lab.campaign.changes(self.round.kept) if change.edits]
+
+    def _may_search(self, tried: list[Attempt]) -> bool:
+        """Not once a trial has gone on to its pairs, nor with the starts that those need."""
+        has_gone_on = any(each.outcome == "not allowed" or self._has_pairs(each) for each in tried)
+        return not tried or not (has_gone_on or self.lab.purse.refusal(1 + self.to_confirm + self.reserved))
+
+    def _has_pairs(self, attempt: Attempt) -> bool:
+        runs = self.lab.notebook.runs(attempt.experiment) if attempt.experiment else []
+        return any(run.kind == "timed" for run in runs)
+
+    def _screen(self, attempt: Attempt) -> None:
+        lab = self.lab
+        lab.say(f"Attempt {attempt.number}, {attempt.proposal}")
+        try:
+            attempt.change = attempt.change or self._prepare(attempt)
+            experiment = self._design(attempt)
+            self._refuse_what_is_known(experiment, attempt)
+        except _Refused as refusal:
+            return self._end(attempt, refusal.outcome, refusal.reason)
+        except HorusError as error:
+            return self._end(attempt, "unusable", str(error))
+        # A kept change's own screen was picked for being high, so it would be an unfair control.
+        attempt.experiment = lab.enter(experiment, lenders=["control"])
+        entry, attempt.screened = lab.screen(experiment, attempt.experiment, self.reserved)
+        if entry.verdict.result != "open" or entry.state == "cancelled":
+            return self._judged(attempt, entry)
+        if self._has_pairs(attempt):  # it was begun by `verify`
+            attempt.screened = None
+        elif broken := screen_breaks(entry.design, lab.notebook.runs(entry.id)):
+            return self._end(attempt, "screened out", f"In one start, {' and '.join(broken)}.")
+        return lab.save()
+
+    def _confirm(self, attempt: Attempt) -> None:
+        experiment = self._design(attempt)
+        attempt.experiment = self.lab.enter(experiment, lenders=["control"])
+        if attempt.screened:
+            self.lab.say(
+                f"Attempt {attempt.number} gave x{attempt.screened:.3f} in its screen. Confirming it."
+            )
+        self._judged(attempt, self.lab.confirm(experiment, attempt.experiment, self.reserved))
+
+    def _prepare(self, attempt: Attempt) -> Change:
+        lab, proposal, wanted = self.lab, attempt.proposal, attempt.proposal.configuration
+        if reason := self.vetting.of_settings(proposal):
+            raise _Refused("not allowed", reason)
+        change = Change(words=wanted.words, without=wanted.without, edits=proposal.edits)
+        if proposal.edits:
+            if not lab.source:
+                raise HorusError("The engine's package was not found, so it cannot be patched.")
+            attempt.diff = overlay.diff_of(lab.source, proposal.edits, self.patches())
+            change = change.model_copy(update={"proof": overlay.proof_of(proposal.edits)})
+        codes = (attempt.diff, proposal.kernel and proposal.kernel.source) if proposal.has_model_code else ()
+        for code in filter(None, codes):
+            if reason := self.vetting.of_code(str(proposal), code):
+                raise _Refused("not allowed", reason)
+        return self._with_kernel(attempt, change) if proposal.kernel else change
+
+    def _with_kernel(self, attempt: Attempt, change: Change) -> Change:
+        from horus_rules.agents.kernels import prepare_kernel
+
+        kernel, began = attempt.proposal.kernel, time.monotonic()
+        assert kernel
+        for earlier in map(self.lab.campaign.attempt, self.round.kept):
+            if earlier.proposal.kernel and earlier.proposal.kernel.template == kernel.template:
+                raise HorusError(
+                    f"A server takes one package of {kernel.template}, and attempt {earlier.number} is one."
+                )
+        try:
+            made = prepare_kernel(
+                kernel, self.workshop(), self.lab.folder, f"kernels/attempt-{attempt.number}"
+            )
+        finally:
+            attempt.gpu_seconds += time.monotonic() - began
+        return change.model_copy(
+            update={"words": (*change.words, *made.words)} | made.model_dump(include={"package", "proof"})
+        )
+
+    def _design(self, attempt: Attempt) -> Experiment:
+        proposal, kept = attempt.proposal, self.round.kept
+        finding = next((each for each in self.report.findings if each.rule == proposal.rule), None)
+        remedies = finding.remedies if finding and proposal.author == "rules" else []
+        remedy = next((each for each in remedies if each.name == proposal.name), None)
+        claim = claim_of(finding, remedy, self.report) if finding else None
+        if not (experiment := self.lab.design(kept, [*kept, attempt.number], str(proposal), claim)):
+            raise HorusError("It leaves the server's command as it is.")
+        return experiment
+
+    def _refuse_what_is_known(self, experiment: Experiment, attempt: Attempt) -> None:
+        """The same change, on this baseline or on any that the campaign has made of it, under this load."""
+        lab, ours = self.lab, experiment.design
+        controls = [
+            lab.bench_with(each.kept).control.masked(experiment.masker) for each in lab.campaign.rounds
+        ]
+        same = {"changes", "workloads", "targets", "metric", "margin"}
+        for entry in lab.notebook.entries():
+            if (
+                entry.id != attempt.experiment
+                and entry.verdict.result in _AGAINST
+                and entry.design.commands["control"] in controls
+                and entry.design.model_dump(include=same) == ours.model_dump(include=same)
+                and lab.is_current(entry)
+            ):
+                result, reason = entry.verdict.result, entry.verdict.reason.splitlines()[0]
+                raise _Refused("known", f"Experiment {entry.id} in the notebook tried it: {result}. {reason}")
+
+    def _judged(self, attempt: Attempt, entry: Entry) -> None:
+        is_cancelled = entry.state == "cancelled" and entry.verdict.result == "open"
+        self._end(
+            attempt, entry.verdict.result, "It was cancelled." if is_cancelled else entry.verdict.reason
+        )
+
+    def _end(self, attempt: Attempt, outcome: Outcome, reason: str) -> None:
+        attempt.outcome, attempt.reason = outcome, self.lab.masker.text(reason)
+        if attempt.experiment and outcome in ("screened out", "outdone"):
+            self.lab.close(attempt.experiment, f"{outcome.capitalize()}. {reason}")
+        self.lab.save()
+        self.lab.say(f"Attempt {attempt.number}: {outcome}. {attempt.reason.splitlines()[0]}")

@@ -1,0 +1,66 @@
+"""What may be tried: by the pilot file, by the user, and by what the notebook already knows."""
+
+import os
+from fnmatch import fnmatchcase
+
+from horus_rules.agents import Approve
+from horus_rules.agents.proposals import Proposal
+from horus_rules.engines.controls import CONTROLS
+from horus_rules.lab.verify.bench import PER_START, Bench
+from horus_rules.lab.verify.command import Command, flags_in, setting_named
+from horus_rules.masking import Masker, secrets_in
+
+_OF_THE_MODEL = (
+    "served_model_name",
+    "chat_template",
+    "hf_overrides",
+    "json_model_override_args",
+    "load_format",
+)
+
+
+class Vetting:
+    """Each method gives the reason to refuse, or None."""
+
+    def __init__(self, bench: Bench, approve: Approve | None) -> None:
+        self._bench, self._approve = bench, approve
+        self._answers: dict[str, bool] = {}
+
+    def of_settings(self, proposal: Proposal) -> str | None:
+        engine, wanted = self._bench.engine, proposal.configuration
+        if (flags := flags_in(wanted.words)) and not flags[0].startswith("-"):
+            return f"`{flags[0]}` is neither a flag nor NAME=VALUE."
+        names = {*Command(words=()).changed(engine, wanted.words).settings(engine)}
+        names |= {setting_named(word, engine) for word in wanted.without}
+        return next(filter(None, (self._of_setting(name, proposal) for name in sorted(names))), None)
+
+    def of_code(self, title: str, code: str) -> str | None:
+        """For code that a model wrote. The user is asked once about each text."""
+        control, agent = self._bench.control, self._bench.pilot.agent
+        if control.masked(Masker(secrets_in(control.words, control.environment(os.environ)))) != control:
+            return (
+                "The server's command holds a secret, which a model's code could read. Move it to the shell."
+            )
+        if agent and agent.run_code:
+            return None
+        if not self._approve:
+            return "A model's code runs only with `agent.run-code = true`, or if approved at a terminal."
+        if code not in self._answers:
+            self._answers[code] = self._approve(title, code)
+        return None if self._answers[code] else "A model wrote its code, and it was not approved."
+
+    def _of_setting(self, name: str, proposal: Proposal) -> str | None:
+        engine, group = self._bench.engine, name.partition(".")[0]
+        controls = CONTROLS[engine.name]
+        frozen = (setting_named(each, engine) for each in self._bench.pilot.optimize.frozen)
+        if any(fnmatchcase(name, pattern) or fnmatchcase(group, pattern) for pattern in frozen):
+            return f"`{name}` is frozen by the pilot file."
+        if name in PER_START or name in controls.unpinnable:
+            return f"`{name}` is set for each start, so it cannot be the change."
+        if group in {*controls.identity, *_OF_THE_MODEL} - {"dtype"} and (
+            proposal.author == "model" or group in controls.identity
+        ):
+            return f"`{name}` changes what is served."
+        if controls.sampling.fullmatch(name):
+            return f"`{name}` changes how tokens are sampled, which the quality gate cannot judge."
+        return None
