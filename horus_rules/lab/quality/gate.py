@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from pydantic import Field
+
 from horus_rules.lab.quality.checks import WAITING, Check, Outcome, Scoring, check_marks
-from horus_rules.lab.quality.options import Quality
+from horus_rules.lab.quality.options import MARGINS, Quality
 from horus_rules.lab.quality.record import Probe, Record
 from horus_rules.lab.quality.roles import cast
 
@@ -14,9 +16,20 @@ class Gate(Record):
     outcome: Outcome
     reason: str
     checks: list[Check]
+    # With these it can be judged again from its probes alone.
+    margins: dict[str, float] = Field(default_factory=dict)
+    fingerprint: str | None = None
 
 
 def judge(probes: Sequence[Probe], quality: Quality) -> Gate:
+    terms = {
+        "margins": quality.model_dump(include=MARGINS),
+        "fingerprint": probes[-1].fingerprint if probes else None,
+    }
+    return _judge(probes, quality).model_copy(update=terms)
+
+
+def _judge(probes: Sequence[Probe], quality: Quality) -> Gate:
     roles = cast(probes)
     if not (roles.reference and roles.candidate):
         starts = {

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
 from horus_rules.errors import HorusError, InputError
 from horus_rules.lab.quality import texts
@@ -15,6 +16,16 @@ from horus_rules.text_files import read_typed
 
 _FEW, _MANY = 3, 7  # characters a token: the least text that is taken for a prompt, and the most
 _SIZES = {"prompt_tokens", "output_tokens", "long_tokens", "concurrency", "answer_tokens"}
+
+
+class Terms(Protocol):
+    """All that judging needs of the material, which is none of its text."""
+
+    @property
+    def quality(self) -> Quality: ...
+
+    @property
+    def fingerprint(self) -> str: ...
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from horus_rules.toml_files import Count, LocalPath, Share, Table
 
 FEWEST_PROMPTS, FEWEST_LONG_PROMPTS = 8, 2  # with fewer, a check can fail but cannot pass
+MARGINS = {"perplexity_margin", "kl_margin", "max_drift", "accuracy_margin"}
 
 _CountOrNone = Annotated[int, Field(ge=0, strict=True)]
 _Tokens = Annotated[int, Field(ge=16, strict=True)]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from horus_rules.lab import quality, statistics
-from horus_rules.lab.quality import Material, Probe
+from horus_rules.lab.quality import Probe, Terms
 from horus_rules.lab.statistics import Arm, Decision, Estimate
 from horus_rules.lab.verify.cautions import cautions
 from horus_rules.lab.verify.doubts import against_a_gain, against_a_refutation, rests_on_an_edge
@@ -20,7 +20,7 @@ _WINNERS: dict[str, Arm] = {"better": "candidate", "worse": "control"}
 Conclusion = tuple[Result, str, str | None]  # with its reason, and what it awaits
 
 
-def judge(design: Design, runs: list[Run], material: Material) -> Verdict:
+def judge(design: Design, runs: list[Run], material: Terms) -> Verdict:
     pairs = pairs_of(design, runs)
     valid = [pair for pair in pairs if not pair.void]
     scores = _scores(valid, design, design.metric)
@@ -55,11 +55,11 @@ def judge(design: Design, runs: list[Run], material: Material) -> Verdict:
     return verdict.model_copy(update={"warnings": list(cautions(verdict, design, valid, runs))})
 
 
-def probes_of(runs: list[Run], material: Material) -> list[Probe]:
+def probes_of(runs: list[Run], material: Terms) -> list[Probe]:
     return [run.probe for run in finished(runs) if run.probe and run.material == material.fingerprint]
 
 
-def unprobed(runs: list[Run], material: Material) -> list[Arm]:
+def unprobed(runs: list[Run], material: Terms) -> list[Arm]:
     """The arms that the gate wants to hear from now."""
     return [arm for arm in ARMS if quality.is_wanted(arm, probes_of(runs, material))]
 
@@ -73,7 +73,7 @@ def unprofiled(design: Design, runs: list[Run]) -> list[Arm]:
 
 
 def _conclude(
-    verdict: Verdict, decision: Decision | None, design: Design, runs: list[Run], material: Material
+    verdict: Verdict, decision: Decision | None, design: Design, runs: list[Run], material: Terms
 ) -> Conclusion:
     for run in runs:
         if run.arm == "candidate" and run.status == "failed" and run.kind != "profiled":
@@ -99,7 +99,7 @@ def _conclude(
     return "open", f"Undecided after {pairs}. About {more} would settle it.", "pairs"
 
 
-def _if_faster(verdict: Verdict, design: Design, runs: list[Run], material: Material) -> Conclusion:
+def _if_faster(verdict: Verdict, design: Design, runs: list[Run], material: Terms) -> Conclusion:
     if broken := list(broken_targets(verdict.arms["control"], verdict.arms["candidate"], design.targets)):
         return "rejected", f"It is faster, but {' and '.join(broken)}.", None
     if doubt := next(against_a_gain(verdict, design), None):
