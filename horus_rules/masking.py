@@ -38,7 +38,7 @@ _AFTER_FLAG = re.compile(
     rf"""|(?P<comma>["'],[ ]?)(?!["']-)(?P<item>{_QUOTED})(?P<items>(?:,[ ]?(?!["']-)(?:{_QUOTED}))*))""",
     re.IGNORECASE,
 )
-_BY_SHAPE = re.compile(
+SECRET_SHAPES = re.compile(
     r"\b(?:hf_[A-Za-z0-9]{20,}|(?:sk|nvapi|glpat|xox[abp])-[\w-]{16,}|(?:gh[pousr]|github_pat)_\w{20,}"
     r"|A[KS]IA[A-Z0-9]{16}\b|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)"
     r"|(?<=[Bb]earer )[\w.~+/=-]{8,}"
@@ -50,7 +50,7 @@ _BY_SHAPE = re.compile(
 
 def mask_text(text: str) -> str:
     """Masks the secrets in a command line, a log or any other text."""
-    return _BY_SHAPE.sub(MASK, "\n".join(map(_masked_by_name, text.split("\n"))))
+    return SECRET_SHAPES.sub(MASK, "\n".join(map(_masked_by_name, text.split("\n"))))
 
 
 def mask_setting(name: str, value: str) -> str:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from horus_rules.cli import kernels, notebook, rules, source
+from horus_rules.cli.bundle import bundle
 from horus_rules.cli.capture import capture
 from horus_rules.cli.check import check
 from horus_rules.cli.common import OUR_BUG
@@ -57,6 +58,7 @@ app.command(context_settings={"allow_interspersed_args": False})(capture)
 app.command()(init)
 app.command()(verify)
 app.command()(optimize)
+app.command()(bundle)
 app.command()(lsp)
 app.add_typer(kernels.app, name="kernels")
 app.add_typer(notebook.app, name="notebook")

@@ -50,12 +50,12 @@ def as_html(report: Report, pictures: Pictures) -> str:
     # The pictures follow the findings, or else the overview.
     titles = [section.title for section in sections]
     split = titles.index(FINDINGS) + 1 if FINDINGS in titles else 1 + bool(report.devices)
-    page = _environment().get_template("report.html")
+    page = templates().get_template("report.html")
     text = page.render(title=whole.title, before=sections[:split], after=sections[split:], pictures=pictures)
     return text.encode("ascii", "xmlcharrefreplace").decode()  # so that no redirection can garble it
 
 
-def _environment() -> Environment:
+def templates() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,

@@ -21,23 +21,23 @@ _BAR = 60
 
 def as_markdown(report: Report, verbose: bool) -> str:
     whole = document(report, verbose)
-    return "\n\n".join([f"# {_text(' · '.join(whole.title))}", *map(_block, whole.blocks)]) + "\n"
+    return "\n\n".join([f"# {escaped(' · '.join(whole.title))}", *map(markdown_block, whole.blocks)]) + "\n"
 
 
-def _block(block: Block | Ledger) -> str:
+def markdown_block(block: Block | Ledger) -> str:
     match block:
         case Heading(title, remark):
-            return f"## {_text(title)}" + f"\n\n{_text(remark)}" * bool(remark)
+            return f"## {escaped(title)}" + f"\n\n{escaped(remark)}" * bool(remark)
         case Paragraph(text, lead):
             return _labelled((lead, text))
         case Labelled(rows):
             return _list(map(_labelled, rows))
         case Bullets(_, lines):
-            return _list(map(_text, lines))
+            return _list(map(escaped, lines))
         case Code():
             return _fenced(block.lines)
         case Entry(number, title, tag, rows):
-            return f"### {number}. {_text(f'{title} (`{tag}`)')}\n\n{_list(map(_labelled, rows))}"
+            return f"### {number}. {escaped(f'{title} (`{tag}`)')}\n\n{_list(map(_labelled, rows))}"
         case Grid(columns, cells, align):
             return _table(columns, cells, align)
         case Ledger():
@@ -58,7 +58,7 @@ def _ledger(block: Ledger) -> str:
 
 def _table(columns: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> str:
     head, *body = (
-        ["&emsp;" * cell.startswith(" ") + _text(cell, in_table=True) for cell in row]
+        ["&emsp;" * cell.startswith(" ") + escaped(cell, in_table=True) for cell in row]
         for row in (columns, *rows)
     )
     rule = ["---:" if side == ">" else "---" for side in align]
@@ -76,13 +76,13 @@ def _list(items: Iterable[str]) -> str:
 
 def _labelled(row: Row) -> str:
     label, text = row
-    return f"**{_text(label)}:** " * bool(label) + _text(text)
+    return f"**{escaped(label)}:** " * bool(label) + escaped(text)
 
 
-def _text(text: str, in_table: bool = False) -> str:
+def escaped(text: str, in_table: bool = False) -> str:
     """In a table a bar would end the cell even inside code, so code with one is shown as text."""
-    escaped = "".join(
+    joined = "".join(
         f"`{part}`" if is_code and not (in_table and "|" in part) else _MARKUP.sub(r"\\\g<0>", part)
         for part, is_code in spans(text.strip())
     )
-    return _OPENS_A_LIST.sub(r"\1\\", escaped)
+    return _OPENS_A_LIST.sub(r"\1\\", joined)

@@ -1,0 +1,81 @@
+"""Whether a bundle is whole, and its reports say what its raw data gives."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from horus_rules.api import PathLike
+from horus_rules.deliver.contents import HTML, MANIFEST, MARKDOWN, Bundle, read_bundle
+from horus_rules.deliver.pages import build, reports
+from horus_rules.deliver.recompute import disagreements
+from horus_rules.deliver.sums import SUMS, files_in, sha256, wrong_sums
+from horus_rules.errors import InputError
+from horus_rules.lab.verify.records import Record
+from horus_rules.lab.verify.verdict import Result
+
+
+class Judged(Record):
+    experiment: int
+    name: str
+    result: Result
+    ratio: float | None
+
+
+class Checked(Record):
+    problems: list[str]  # none if it holds
+    files: int
+    sums: str | None  # the SHA-256 of the list of sums, which stands for the whole bundle
+    experiments: list[Judged]  # as it claims them
+    same_build: bool  # if not, the reports' ratios were compared, and not their every word
+
+
+def check_bundle(folder: PathLike) -> Checked:
+    """Raises `InputError` only for a folder that is no bundle, or one of a later version."""
+    folder = Path(folder)
+    problems, bundle = [*wrong_sums(folder)] if (folder / MANIFEST).is_file() else [], None
+    try:
+        bundle = read_bundle(folder)
+    except InputError as error:
+        if not (folder / MANIFEST).is_file() or (
+            error.path.name == MANIFEST and "Upgrade" in error.next_step
+        ):
+            raise
+        problems.append(f"No verdict could be checked. {error.path.relative_to(folder)}: {error.cause}.")
+    same_build = bool(bundle and bundle.manifest.build == build())
+    if bundle:
+        problems += disagreements(bundle, with_wording=same_build)
+        problems += _misreported(bundle) if same_build else _unreported(bundle)
+    return Checked(
+        problems=problems,
+        files=len(files_in(folder)),
+        sums=sha256(folder / SUMS) if (folder / SUMS).is_file() else None,
+        experiments=[
+            Judged(experiment=e.id, name=e.design.name, result=e.verdict.result, ratio=e.verdict.ratio)
+            for e in (bundle.entries if bundle else ())
+        ],
+        same_build=same_build,
+    )
+
+
+def _misreported(bundle: Bundle) -> Iterator[str]:
+    try:
+        expected = reports(bundle)
+    except (LookupError, ValueError, ArithmeticError, AssertionError):
+        yield "The bundle's records do not fit together, so its reports cannot be compared with them."
+        return
+    for name, text in expected.items():
+        if _text(bundle, name) != text:
+            yield f"{name} does not say what the bundle's records say."
+
+
+def _unreported(bundle: Bundle) -> Iterator[str]:
+    for name in (HTML, MARKDOWN):
+        text = _text(bundle, name)
+        for entry in bundle.entries:
+            figures = [entry.verdict.ratio, *(entry.verdict.interval or ())]
+            if not all(f"{figure:.3f}" in text for figure in figures if figure):
+                yield f"{name} does not have the ratio and the interval of experiment {entry.id}."
+
+
+def _text(bundle: Bundle, name: str) -> str:
+    path = bundle.folder / name
+    return path.read_bytes().decode(errors="replace") if path.is_file() else ""

@@ -1,0 +1,148 @@
+"""Puts files into a bundle. Each passes through the scrubber, and what stays behind is noted."""
+
+import gzip
+import json
+import re
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pydantic import BaseModel
+
+from horus_rules.deliver.contents import Input
+from horus_rules.deliver.scrubber import Scrubber
+from horus_rules.deliver.sums import sha256
+from horus_rules.errors import InputError
+from horus_rules.ingest.files import open_content
+from horus_rules.lab.capture.scrub import copy_masked
+from horus_rules.masking import Masker
+from horus_rules.text_files import encoding_of
+from horus_rules.units import format_bytes
+
+# The parts of a capture whose formats have no place for a prompt.
+_OF_FIGURES = re.compile(r"(?:capture|flags|config|gil)\.json|(?:client|metrics|nvml|.*\.recording)\.jsonl")
+_LARGEST_TRACE = 256 * 2**20
+
+
+@dataclass
+class Packer:
+    folder: Path
+    scrubber: Scrubber
+    masker: Masker
+    with_prompts: bool
+    left_out: list[str] = field(default_factory=list)
+    captures: dict[Path, str] = field(default_factory=dict)
+
+    def text(self, name: str, text: str) -> str:
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_bytes(text.encode(errors="backslashreplace"))
+        return name
+
+    def record(self, name: str, record: BaseModel) -> None:
+        self.text(name, record.model_dump_json(indent=1) + "\n")
+
+    def prose(self, source: Path, name: str) -> str | None:
+        """What a model wrote or was told. JSON stays JSON."""
+        if (text := self._read(source)) is None:
+            return None
+        with suppress(ValueError, RecursionError):
+            return self.text(name, self._json(text, indent=1) + "\n")
+        with suppress(ValueError, RecursionError):
+            return self.text(name, "".join(f"{self._json(line)}\n" for line in text.split("\n") if line))
+        return self.text(name, self.scrubber.prose(text))
+
+    def package(self, source: Path, name: str) -> str | None:
+        files = [(path, own) for path, own in _files(source) if not _is_a_cache(own)]
+        if not files:
+            self.left_out.append(f"The kernel package {source} had gone.")
+        for path, own in files:
+            if (text := self._read(path)) is not None:
+                self.text(f"{name}/{own}", self.code(text, f"{name}/{own}"))
+        return name if files else None
+
+    def code(self, text: str, name: str) -> str:
+        if (clean := self.scrubber.code(text)) != text:
+            self.left_out.append(f"{name} held a secret or a prompt, so it is not quite what ran.")
+        return clean
+
+    def capture(self, source: Path, name: str, foreign: bool = False) -> str:
+        if (key := source.resolve()) in self.captures:
+            return self.captures[key]
+        if not (files := [*_files(source)]):
+            self.left_out.append(f"The capture {source} had gone.")
+            return ""
+        self.captures[key] = name
+        for path, own in files:
+            if path.suffix != ".log" and not _OF_FIGURES.fullmatch(path.name):
+                self._trace(path, f"{name}/{own}")
+            elif (text := self._read(path)) is not None:
+                is_log = path.suffix == ".log"
+                clean = self.scrubber.log(text, foreign=foreign) if is_log else self.scrubber.secrets(text)
+                self.text(f"{name}/{own}", clean)
+        return name
+
+    def input(self, key: str, source: Path) -> Input:
+        name = None
+        if self.with_prompts and (text := self._read(source)) is not None:
+            name = f"inputs/{key.replace('.', '-')}-{safe(source.name).removesuffix('.gz')}"
+            self.text(name, self.code(text, name))
+        digest = sha256(source) if source.is_file() else None
+        return Input(key=key, path=self.scrubber.secrets(str(source.absolute())), sha256=digest, bundled=name)
+
+    def _trace(self, source: Path, name: str) -> None:
+        """Its operators' arguments and its ranges' names could be anything, and are too many to vet."""
+        if not self.with_prompts:
+            return
+        if (size := source.stat().st_size) > _LARGEST_TRACE:
+            self.left_out.append(f"{source}, for its size of {format_bytes(size)}.")
+            return
+        with TemporaryDirectory(dir=self.folder) as scratch:  # masking a database moves it
+            try:
+                copy_masked(_unpacked(source, Path(scratch, "trace")), self.folder / name, self.masker)
+            except (InputError, sqlite3.Error, EOFError, gzip.BadGzipFile):
+                self.left_out.append(f"{source}, which is damaged.")
+
+    def _json(self, text: str, indent: int | None = None) -> str:
+        clean = self.scrubber.document(json.loads(text), all_prose=True)
+        return json.dumps(clean, indent=indent, ensure_ascii=False)
+
+    def _read(self, source: Path) -> str | None:
+        try:
+            with open_content(source) as content:
+                raw = content.read()
+        except InputError as error:
+            self.left_out.append(f"{source}: {error.cause}.")
+            return None
+        return raw.decode(encoding_of(raw), errors="replace")
+
+
+def safe(name: str) -> str:
+    """A name that needs no quoting in a link, a shell or a list of sums."""
+    return re.sub(r"[^A-Za-z0-9_.+-]+", "-", name)[:100]
+
+
+def _files(folder: Path) -> Iterator[tuple[Path, str]]:
+    """With their names in a bundle. A link could lead anywhere."""
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and not path.is_symlink():
+            yield path, "/".join(map(safe, path.relative_to(folder).parts))
+
+
+def _is_a_cache(name: str) -> bool:
+    return any(part == "__pycache__" or part.startswith(".") for part in name.split("/"))
+
+
+def _unpacked(source: Path, copy: Path) -> Path:
+    """A copy, which is unpacked if it is a database: those are masked by their tables."""
+    with open_content(source) as content:
+        is_database = content.read(16) == b"SQLite format 3\0"
+    with (
+        (gzip.open if is_database and content.compressed else open)(source, "rb") as file,
+        copy.open("wb") as to,
+    ):
+        shutil.copyfileobj(file, to)
+    return copy

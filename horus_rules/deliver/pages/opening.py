@@ -1,0 +1,103 @@
+"""The top of the first page: the result in a line, what was changed, and what to beware of."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from horus_rules.deliver.contents import Bundle
+from horus_rules.deliver.pages.words import change_of, first_line, kept_attempts, ratio_of, stated
+from horus_rules.deliver.result import are_peers
+from horus_rules.lab.verify.records import Run
+from horus_rules.render.bundle import Part, Tone
+from horus_rules.render.layout import Paragraph
+from horus_rules.render.wording import ENGINE_NAMES
+from horus_rules.units import counted, format_number
+
+_DOUBTS_SHOWN = 3
+
+
+def origin(bundle: Bundle) -> str:
+    day = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(bundle.manifest.written))
+    return f"Evidence bundle of {day}, by horus-rules {bundle.manifest.release}"
+
+
+def title(bundle: Bundle) -> tuple[str, Tone]:
+    final, campaign = bundle.final, bundle.campaign
+    if not bundle.manifest.result.command:
+        is_unfinished = campaign and campaign.stopped is None
+        return "No change has been kept so far" if is_unfinished else "No change was kept", "plain"
+    if final and final.verdict.result == "kept":
+        return f"{final.verdict.ratio:.2f}× the baseline's throughput, with answers no worse", "good"  # noqa: RUF001
+    kept = counted(len(kept_attempts(bundle)), "change")
+    if final and final.verdict.result != "open":
+        return f"{kept} passed alone, but the final command did not", "bad"
+    return f"{kept} kept, but the final command is not confirmed", "doubt"
+
+
+def tags(bundle: Bundle) -> list[str]:
+    entry, campaign = bundle.final or bundle.reference or next(iter(bundle.entries), None), bundle.campaign
+    engine = entry.design.engine if entry else campaign.engine if campaign else None
+    runs = [run for run in (bundle.runs[entry.id] if entry else ()) if run.served]
+    newest = max(runs, key=lambda run: (run.arm == "candidate") == bool(bundle.final), default=None)
+    if not (newest and newest.served):
+        return (
+            [f"{ENGINE_NAMES[engine]} {(campaign and campaign.engine_version) or ''}".strip()]
+            if engine
+            else []
+        )
+    named = f"{ENGINE_NAMES[engine or '']} {newest.served.version or ''}".strip()
+    return [*filter(None, [newest.served.model, named, _hardware(newest)])]
+
+
+def summary(bundle: Bundle) -> Iterator[Part]:
+    final, campaign = bundle.final, bundle.campaign
+    if changes := [*map(change_of, kept_attempts(bundle))]:
+        yield Paragraph(f"{'; '.join(changes)}.", "What changed")
+    elif final:
+        yield Paragraph(f"{stated(final.design, 'Change')}.", "What changed")
+    outcomes = [each.outcome or "unfinished" for each in campaign.attempts] if campaign else []
+    outcomes = outcomes if campaign else [entry.verdict.result for entry in bundle.entries]
+    tally = ", ".join(f"{count} {outcome}" for outcome, count in Counter(outcomes).most_common())
+    text = f"{counted(len(outcomes), 'proposal' if campaign else 'experiment')}{f' ({tally})' * bool(tally)}"
+    if campaign and campaign.starts:
+        text += f", in {counted(campaign.starts, 'start')} of a server"
+        text += f" and {format_number(campaign.gpu_hours)} GPU hours" * _has_gpus(bundle)
+    stopped = f" {first_line(campaign.stopped)}" if campaign and campaign.stopped else ""
+    yield Paragraph(f"{text}.{stopped}", "What was tried")
+
+
+def cautions(bundle: Bundle) -> Iterator[str]:
+    final, campaign, doubts = bundle.final, bundle.campaign, bundle.manifest.doubts
+    if campaign and campaign.stopped is None:
+        yield "`optimize` had not finished when this was written. Run it again to go on."
+    if final and final.verdict.result != "kept":
+        figure = f" It measured {ratio_of(final)}." * bool(final.verdict.ratio)
+        result, reason = final.verdict.result, first_line(final.verdict.reason)
+        yield f"The final command's experiment is `{result}`. {reason}{figure}"
+    elif bundle.manifest.result.command and not final:
+        yield (
+            "The kept changes were not measured together against the baseline, so the whole has no ratio. "
+            "Those of the separate experiments must not be multiplied."
+        )
+    if final and not campaign:
+        kept = {e.key for e in bundle.entries if e.verdict.result == "kept" and are_peers(e, final)}
+        if len(kept) > 1:
+            yield (
+                f"This is the largest of {len(kept)} gains against this baseline, so its ratio may be a "
+                "little high. Each was tested by itself, and they were not measured together."
+            )
+    yield from final.verdict.warnings if final else ()
+    yield from doubts[:_DOUBTS_SHOWN]
+    if len(doubts) > _DOUBTS_SHOWN:
+        yield f"`doubts` in bundle.json has {len(doubts) - _DOUBTS_SHOWN} more of these."
+
+
+def _hardware(run: Run) -> str:
+    if not (run.served and run.served.gpus):
+        return "on a CPU" if run.served and run.served.gpus == 0 else ""
+    names = ", ".join(dict.fromkeys(run.machine.gpus))
+    return f"{run.served.gpus} × {names}" if names else counted(run.served.gpus, "GPU")  # noqa: RUF001
+
+
+def _has_gpus(bundle: Bundle) -> bool:
+    return any(run.served and run.served.gpus for runs in bundle.runs.values() for run in runs)
