@@ -22,10 +22,12 @@ from ._shared import (
     compare_quantised,
     empty,
     grouped,
+    narrow,
     options,
     power_of_two,
     quantise,
     quantised,
+    rounded,
     span,
     strided,
     tl,
@@ -43,6 +45,7 @@ class Shape(BaseShape):
     dtype: Float = "bf16"
     quant: Quant = "fp8"
     group: int = 0  # columns that share a scale; 0 for the whole row
+    keep: bool = False  # also write the rows unquantised, for a second reader such as a LoRA adapter
 
     def validate(self) -> None:
         shared = self.group or self.width
@@ -67,7 +70,11 @@ class Config:
 
 UPDATES = ()
 REGULAR = (Shape(3, 14336), Shape(4, 2048, group=128))
-AWKWARD = (Shape(5, 123, "fp16", "int8"), Shape(1, 1, "fp32"), Shape(3, 1120, quant="int8", group=32))
+AWKWARD = (
+    Shape(5, 123, "fp16", "int8"),
+    Shape(1, 1, "fp32"),
+    Shape(3, 1120, quant="int8", group=32, keep=True),
+)
 BENCHMARK = (
     *(Shape(rows, width) for width in (14336, 28672) for rows in (16, 4096)),
     Shape(4096, 14336, group=128),
@@ -92,9 +99,8 @@ def search_space(shape: Shape) -> list[Config]:
 
 def cost(shape: Shape) -> Cost:
     values = shape.rows * shape.width
-    return Cost(
-        values * (2 * DTYPES[shape.dtype].itemsize + 1) + 4 * shape.rows * shape.groups, 7 * values, "fp32"
-    )
+    moved = values * ((2 + shape.keep) * DTYPES[shape.dtype].itemsize + 1)
+    return Cost(moved + 4 * shape.rows * shape.groups, 7 * values, "fp32")
 
 
 def make_inputs(shape: Shape, seed: int, device: Device) -> Tensors:
@@ -104,7 +110,8 @@ def make_inputs(shape: Shape, seed: int, device: Device) -> Tensors:
 
 
 def make_outputs(shape: Shape, device: Device) -> Tensors:
-    return {
+    kept = {"activated": empty(shape.rows, shape.width, dtype=shape.dtype, device=device)}
+    return (kept if shape.keep else {}) | {
         "out": empty(shape.rows, shape.width, dtype=shape.quant, device=device),
         "scales": empty(shape.rows, shape.groups, dtype="fp32", device=device),
     }
@@ -116,23 +123,29 @@ def _exact(x: Tensor) -> Tensor:
 
 
 def reference(shape: Shape, x: Tensor) -> Tensors:
-    return quantised(_exact(x), shape.quant, shape.group)
+    rows = _exact(x)
+    return ({"activated": rows.to(x.dtype)} if shape.keep else {}) | quantised(rows, shape.quant, shape.group)
 
 
 def compare(shape: Shape, inputs: Tensors, results: Tensors) -> list[Comparison]:
-    return compare_quantised(results, _exact(**inputs), shape.quant, shape.dtype)
+    """An unfused kernel rounds the SiLU, and then the product."""
+    rows = _exact(**inputs)
+    kept = [rounded("activated", results["activated"], rows, 2)] if shape.keep else []
+    return kept + compare_quantised(results, rows, shape.quant, shape.dtype)
 
 
-def launch(shape: Shape, config: Config, *, x: Tensor, out: Tensor, scales: Tensor) -> None:
+def launch(
+    shape: Shape, config: Config, *, x: Tensor, out: Tensor, scales: Tensor, activated: Tensor | None = None
+) -> None:
     _silu_mul_quant[(shape.rows * cdiv(shape.groups, config.groups),)](
-        *strided(x), *strided(out), *strided(scales),
+        *strided(x), *strided(out), *strided(scales), *strided(activated),
         WIDTH=shape.width, GROUP=shape.padded_group, GROUPS=config.groups, **options(config.warps),
     )  # fmt: skip
 
 
 @triton.jit
 def _silu_mul_quant(
-    x, x_strides, out, out_strides, scales, scale_strides,
+    x, x_strides, out, out_strides, scales, scale_strides, activated, activated_strides,
     WIDTH: tl.constexpr, GROUP: tl.constexpr, GROUPS: tl.constexpr,
 ):  # fmt: skip
     tiles: tl.constexpr = (WIDTH - 1) // (GROUP * GROUPS) + 1
@@ -145,6 +158,10 @@ def _silu_mul_quant(
     gate = tl.load(x + column * x_strides[1], inside, 0.0).to(tl.float32)
     up = tl.load(x + (WIDTH + column) * x_strides[1], inside, 0.0).to(tl.float32)
     root = tl.rsqrt(1 + tl.exp2(gate * -1.4426950408889634))  # of the sigmoid, in far fewer instructions
-    values, scale = quantise(gate * root * root * up, out.dtype.element_ty)
+    product = gate * root * root * up
+    if activated is not None:
+        activated += row * activated_strides[0] + column * activated_strides[1]
+        tl.store(activated, narrow(product, activated.dtype.element_ty), inside)
+    values, scale = quantise(product, out.dtype.element_ty)
     tl.store(out + row * out_strides[0] + column * out_strides[1], values, inside)
     tl.store(scales + row * scale_strides[0] + group * scale_strides[1], scale, group * GROUP < WIDTH)

@@ -72,6 +72,17 @@ def test_rope_allows_the_roundings_of_unfused_kernels_and_no_more(interleaved):
     assert faults(template, shape, inputs, right | {"q": (right["q"].float() + 0.01).bfloat16()})
 
 
+@pytest.mark.parametrize(
+    ("name", "rows"), [("norm_scale_quant", "normalised"), ("silu_mul_quant", "activated")]
+)
+def test_rows_that_are_kept_are_compared(name, rows):
+    template = load(name)
+    shape = template.Shape(2, 256, keep=True)
+    inputs = template.make_inputs(shape, 3, DEVICE)
+    results = check(template, shape, inputs=inputs)
+    assert faults(template, shape, inputs, results | {rows: results[rows] * 1.03})
+
+
 def test_a_cached_value_must_be_an_exact_copy():
     template = load("rope_kv_write")
     shape = template.REGULAR[0]
