@@ -22,7 +22,7 @@ test-engine: $(READY)
 # The templates' own tests run in the Python that has torch; the others start it as a worker.
 test-kernels: $(READY) $(TORCH)/installed
 	$(TORCH)/venv/bin/pytest --confcutdir tests/templates tests/templates
-	$(BIN)/pytest -m kernels tests/kernels tests/test_gpu_capture.py
+	$(BIN)/pytest -m kernels tests/agents tests/kernels tests/test_gpu_capture.py
 
 $(TORCH)/installed:
 	ENGINES=$(ENGINES) tools/cpu-engine install kernels

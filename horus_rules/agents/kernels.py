@@ -53,10 +53,10 @@ def check_kernel(kernel: Kernel, workshop: Workshop, source: Path) -> None:
 def wanted_by(kernel: Kernel, workshop: Workshop) -> Wanted:
     """Refuses all that can be told with no torch."""
     wanted = replace(from_arguments(kernel.template, kernel.arguments), engine=workshop.engine.name)
-    for shape, _ in wanted.shapes:
-        require_fields(wanted.template, shape)
     if not _is_tiles(kernel):
         seam_for(kernel.template, workshop.engine.name, [])
+    for shape, _ in wanted.shapes:
+        require_fields(wanted.template, shape)
     return wanted
 
 

@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 from functools import cache
 
-from fixtures.scripted_model import scripted
+from fixtures import scripted_model
 from horus_rules import api
 from horus_rules.agents.briefing import Briefing, Workshop
 from horus_rules.agents.model import consult
@@ -57,7 +57,7 @@ class VllmConfig:
 
 
 @cache
-def _report():
+def report():
     return api.check(CAPTURE, settings=Settings(select=["request_limit"]))
 
 
@@ -74,7 +74,7 @@ def briefing_in(folder, **changes):
         area="host",
         round=1,
         findings=[FINDING],
-        report=_report(),
+        report=report(),
         capture=CAPTURE,
         options={},
         command=Command(words=command.split()),
@@ -90,15 +90,19 @@ def briefing_in(folder, **changes):
 
 
 def proposing(kind, **arguments):
-    return f"propose_{kind}", {"finding": "slow", "title": "A try", "reason": "It may pay."} | arguments
+    return scripted_model.proposing(kind, **{"finding": "slow", "title": "A try"} | arguments)
 
 
 def talk(briefing, folder, *calls, **table):
     """One call a turn. Returns the advice, and what each call was answered."""
     table = AgentTable.model_validate({"model": "scripted", "turns": 99, "tokens": 10**8} | table)
-    advice = consult(briefing, table, folder, scripted(lambda situation: calls))
+    advice = consult(briefing, table, folder, scripted_model.scripted(lambda situation: calls))
     return advice, [entry["text"] for entry in transcript(folder, advice) if entry.get("kind") == "result"]
 
 
 def transcript(folder, advice):
-    return [json.loads(line) for line in (folder / advice.consultation.transcript).read_text().splitlines()]
+    return transcript_of(folder, advice.consultation)
+
+
+def transcript_of(folder, consultation):
+    return [json.loads(line) for line in (folder / consultation.transcript).read_text().splitlines()]

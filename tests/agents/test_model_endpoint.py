@@ -83,7 +83,7 @@ def closed_url():
 def test_only_the_named_key_is_sent_and_only_to_the_url(ask, server, tmp_path, monkeypatch, closed_url):
     ambient = dict.fromkeys(("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID"), "ambient")
     ambient |= {"OPENAI_CUSTOM_HEADERS": "Authorization: Bearer ambient\nX-Team: ambient"}
-    ambient |= {"OPENAI_BASE_URL": closed_url, "http_proxy": closed_url, "no_proxy": "", "OUR_MODEL": KEY}
+    ambient |= {"OPENAI_BASE_URL": closed_url, "http_proxy": closed_url, "no_proxy": "", "OUR_API_KEY": KEY}
     for name, value in ambient.items():
         monkeypatch.setenv(name, value)
     reached = set()
@@ -97,7 +97,7 @@ def test_only_the_named_key_is_sent_and_only_to_the_url(ask, server, tmp_path, m
     assert "authorization" not in headers and "ambient" not in str(headers) and body["seed"] == 7
     assert "ids[0]" in str(body) and SECRET not in str(body) and "hunter2" not in str(body)
 
-    advice = ask(reply(text=KEY), key_variable="OUR_MODEL"), ask((401, KEY), key_variable="OUR_MODEL")
+    advice = ask(reply(text=KEY), key_variable="OUR_API_KEY"), ask((401, KEY), key_variable="OUR_API_KEY")
     assert server.requests[-1][0]["authorization"] == f"Bearer {KEY}"
     assert KEY not in str([advice, *(transcript(tmp_path / "campaign", each) for each in advice)])
 
@@ -157,14 +157,15 @@ def test_ctrl_c_ends_it_and_the_transcript_stays(tmp_path):
         ({"url": "http://127.0.0.1:port/v1"}, "Port"),
         ({"url": "http://me:word@127.0.0.1/v1"}, "hold no key"),
         ({"url": "http://127.0.0.1/v1", "key-variable": "sk-123"}, "and not the key"),
-        ({"url": "http://127.0.0.1/v1", "key-variable": "NOT_SET_HERE"}, "is not set"),
+        ({"url": "http://127.0.0.1/v1", "key-variable": "OURS"}, "end its name with"),
+        ({"url": "http://127.0.0.1/v1", "key-variable": "UNSET_API_KEY"}, "is not set"),
         ({"url": "http://127.0.0.1/v1", "provider": "openai"}, "not both"),
         ({"provider": "openai"}, "needs `key-variable`"),
-        ({"provider": "nobody", "key-variable": "OUR_MODEL"}, "`agent.provider` cannot be used"),
+        ({"provider": "nobody", "key-variable": "OUR_API_KEY"}, "`agent.provider` cannot be used"),
     ],
 )
 def test_a_table_that_cannot_work_is_refused(table, message, monkeypatch):
-    monkeypatch.setenv("OUR_MODEL", KEY)
+    monkeypatch.setenv("OUR_API_KEY", KEY)
     with pytest.raises((HorusError, ValidationError), match=message):
         require(AgentTable.model_validate({"model": "m"} | table))
 
@@ -172,9 +173,11 @@ def test_a_table_that_cannot_work_is_refused(table, message, monkeypatch):
 def test_a_hosted_provider_gets_the_named_key(monkeypatch):
     from horus_rules.agents.model.endpoint import model_of
 
-    monkeypatch.setenv("OUR_MODEL", KEY)
+    monkeypatch.setenv("OUR_API_KEY", KEY)
     monkeypatch.setenv("OPENAI_API_KEY", "ambient")
-    assert model_of(AgentTable(model="m", provider="openai", key_variable="OUR_MODEL")).client.api_key == KEY
+    assert (
+        model_of(AgentTable(model="m", provider="openai", key_variable="OUR_API_KEY")).client.api_key == KEY
+    )
 
 
 def test_without_the_extra_it_says_what_to_install(monkeypatch):

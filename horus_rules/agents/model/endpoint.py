@@ -43,6 +43,7 @@ def _at_url(name: str, url: str, key: str) -> Model:
         http = httpx2.AsyncClient(
             event_hooks={"request": [with_our_headers]},
             follow_redirects=False,
+            limits=httpx2.Limits(max_keepalive_connections=0),  # a tool may run for minutes between two
             timeout=None,  # the talk has its own
             trust_env=not _is_loopback(url),  # or a proxy would be sent what was meant to stay here
         )

@@ -21,7 +21,7 @@ from horus_rules.masking import Masker
 
 
 def advise(briefing: Briefing, table: AgentTable, folder: Path, model: Model) -> Advice:
-    briefing = _without_the_key(briefing, table)
+    briefing = replace(briefing, masker=Masker([*briefing.masker.literals, table.key()]))
     masker, place = briefing.masker, {"round": briefing.round, "area": briefing.area}
     stem = f"round-{briefing.round}-{briefing.area}"
     transcript = Transcript(folder / "transcripts", stem, **place, model=masker.text(table.model))
@@ -43,13 +43,3 @@ def advise(briefing: Briefing, table: AgentTable, folder: Path, model: Model) ->
         ended=ended,
     )
     return Advice(proposing.made, consultation)
-
-
-def _without_the_key(briefing: Briefing, table: AgentTable) -> Briefing:
-    """Its variable may have a name that does not look secret."""
-    environment = {k: v for k, v in briefing.workshop.environment.items() if k != table.key_variable}
-    return replace(
-        briefing,
-        masker=Masker([*briefing.masker.literals, table.key()]),
-        workshop=replace(briefing.workshop, environment=environment),
-    )

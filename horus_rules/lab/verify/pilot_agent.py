@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, JsonValue, StringConstraints, model_validator
 
+from horus_rules.masking import is_secret
 from horus_rules.toml_files import Count, Duration, Table
 from horus_rules.units import SECOND
 
@@ -25,6 +26,8 @@ def _url(text: str) -> str:
 def _variable(text: str) -> str:
     if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", text):
         raise ValueError("give the name of the variable that holds the key, in capitals, and not the key")
+    if not is_secret(text, "a key"):
+        raise ValueError("end its name with _API_KEY, so that it is masked and kept from a model's code")
     return text
 
 
