@@ -9,4 +9,5 @@ RULES = _ROOT / "rules"
 LIBRARY = RULES / "lib"
 KERNELS = _ROOT / "kernels"
 GRAMMAR = _ROOT / "grammar" / "horus.lark"
-GUIDES = _ROOT / "docs" / "guides"
+DOCS = _ROOT / "docs"  # of which the wheel has what agents read
+GUIDES = DOCS / "guides"

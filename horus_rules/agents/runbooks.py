@@ -18,7 +18,8 @@ _MOST_WORDS = 64
 # BM25 favours rare words, and those of a question are rare in a manual.
 _FILLER = re.compile(
     "a|about|am|an|and|any|are|as|at|be|by|can|could|did|do|does|for|from|get|has|have|how|i|if|in|is|it|its"
-    "|me|my|of|on|or|our|s|should|so|t|that|the|there|this|to|we|what|when|where|which|why|will|with|would|you"
+    "|know|me|my|not|of|on|or|our|s|should|so|t|than|that|the|there|this|to|too|we|what|when|where|which|why"
+    "|will|with|would|you"
 )
 
 
@@ -51,9 +52,9 @@ def guide_passages(path: Path) -> Iterator[Passage]:
     """Its opening, and each section."""
     opening, *sections = re.split(r"^## ", path.read_text(encoding="utf-8"), flags=re.MULTILINE)
     guide, _, text = opening.removeprefix("# ").partition("\n")
-    yield Passage(guide, f"guide {path.stem}", _without_links(text))
+    yield Passage(guide, f"guide {path.stem}", without_links(text))
     for heading, _, text in (section.partition("\n") for section in sections):
-        yield Passage(f"{guide}: {heading}", f"guide {path.stem}", _without_links(text))
+        yield Passage(f"{guide}: {heading}", f"guide {path.stem}", without_links(text))
 
 
 def _ranked(passages: list[Passage], words: Iterable[str]) -> list[Passage]:
@@ -86,5 +87,5 @@ def _remedy_line(remedy: RemedyDescription) -> str:
     return f"Remedy {remedy.name}: {' '.join(filter(None, parts))}"
 
 
-def _without_links(markdown: str) -> str:
+def without_links(markdown: str) -> str:
     return re.sub(r"\[([^\[\]]+)\]\([^()\s]+\)", r"\1", markdown).strip()

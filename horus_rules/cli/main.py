@@ -17,6 +17,7 @@ from horus_rules.cli.diff import diff
 from horus_rules.cli.estimate import estimate
 from horus_rules.cli.explore import explore
 from horus_rules.cli.lsp import lsp
+from horus_rules.cli.mcp import mcp
 from horus_rules.cli.optimize import optimize
 from horus_rules.cli.query import query
 from horus_rules.cli.verify import init, verify
@@ -60,6 +61,7 @@ app.command()(verify)
 app.command()(optimize)
 app.command()(bundle)
 app.command()(lsp)
+app.command()(mcp)
 app.add_typer(kernels.app, name="kernels")
 app.add_typer(notebook.app, name="notebook")
 app.add_typer(rules.app, name="rules")
