@@ -13,7 +13,6 @@ from horus_rules.lab.verify import PILOT_NAME
 from horus_rules.mcp.arguments import Page, path_of
 from horus_rules.mcp.desk import Desk
 from horus_rules.mcp.text import page_reply, plain, reply
-from horus_rules.render.layout import Paragraph
 from horus_rules.render.terminal import inert
 
 if TYPE_CHECKING:
@@ -119,11 +118,11 @@ def notebook(
     """Read what has been tried: each experiment with its result, failures too, and what is running now.
 
     Read it before proposing a change, so as not to repeat one that was refuted. For a pilot file or a folder
-    of `optimize`, it also shows that campaign: its rounds, its attempts and the command that it kept.
+    of `optimize`, it also shows that campaign: its result, its attempts and the command that it kept.
     """
     from horus_rules import experiments
-    from horus_rules.mcp.campaign import attempt_blocks, campaign_blocks, records_at
-    from horus_rules.render.experiments.notebook import notebook_blocks, run_blocks
+    from horus_rules.mcp.campaign import attempt_blocks, listing_blocks, records_at
+    from horus_rules.render.experiments.notebook import run_blocks
     from horus_rules.render.experiments.verdict import verdict_blocks
 
     if (run and not experiment) or (attempt and experiment):
@@ -132,14 +131,10 @@ def notebook(
     file, campaign = records_at(given := usual if path is None else path_of(path))
     if attempt:
         return page_reply(plain(attempt_blocks(campaign, attempt)), page)
+    if not (experiment or file == given or file.is_file()):
+        return reply(f"No experiment has been run: there is no {file} yet.")
     if not experiment:
-        blocks = [*campaign_blocks(campaign)] if campaign else []
-        if file == given or file.is_file():
-            opened = experiments.Notebook(file)
-            blocks += notebook_blocks(opened.entries(), experiments.live(opened))
-        else:
-            blocks.append(Paragraph(f"No experiment has been run: there is no {file} yet."))
-        return page_reply(plain(blocks), page, "`experiment` gives one alone.")
+        return page_reply(plain(listing_blocks(file, campaign)), page, "`experiment` gives one alone.")
     opened = experiments.Notebook(file)
     entry, runs = opened.entry(experiment), opened.runs(experiment)
     if not run:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,7 @@ class Permit:
 
         read = read_pilot(pilot)
         self.pilot, self.notebook, self.settings = pilot, read.notebook, settings
+        self._frozen = read.optimize.frozen
         self._text, self._most, self._started = read_typed(pilot), read.budget.candidates, 0
 
     @property
@@ -50,11 +52,14 @@ class Permit:
 
         engine, tuned = ENGINES[design.engine], _tuned_by_rules(design.engine)
         named = {setting_named(word, engine) for word in self.settings}
+        frozen = [setting_named(word, engine) for word in self._frozen]
         if not design.is_same_program:
             raise HorusError("That changes more than flags and variables, which a client may not.")
         # A flag that is given twice shows no change if its last value is the control's, yet some add up.
         for name, value in (parse(flags_in(request.change), engine.aliases) | design.changes).items():
             group = name.partition(".")[0]
+            if any(fnmatchcase(each, pattern) for each in (name, group) for pattern in frozen):
+                raise HorusError(f"`{name}` is frozen by the pilot file.")
             if name in named or group in named or (value is None and {name, group} & tuned):
                 continue
             step = f"The user can allow it with `horus-rules mcp --allow-setting {name}`, or run `verify`."

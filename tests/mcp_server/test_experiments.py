@@ -57,11 +57,12 @@ def test_a_remedy_of_a_users_rule_is_held_to_the_same(allowed):
 
 
 def test_the_user_sets_the_terms(allowed, cli):
-    agent = allowed(write_pilot(budget="candidates = 1"), "--room")
+    agent = allowed(write_pilot(budget="candidates = 1", optimize="frozen = 'kv_*'"), "--room")
     text = Path("pilot.toml").read_text()
     write("pilot.toml", text.replace("serve model", "serve other"))
     assert "has changed since" in agent.refused("start_experiment", change=FASTER)
     write("pilot.toml", text)
+    assert "is frozen" in agent.refused("start_experiment", change={"kv_cache_dtype": "fp8"})
     assert "1 is queued" in agent("start_experiment", change={"room": 9000})
     assert "budget.candidates" in agent.refused("start_experiment", change=FASTER)
     assert "no experiment 7" in agent.refused("cancel_experiment", experiment=7)
@@ -98,7 +99,7 @@ def test_the_notebook_shows_a_campaign_its_attempts_and_a_log(agent):
     write_pilot()
     shown = agent("notebook")
     assert shown == agent("notebook", path="horus-optimize")
-    assert all(part in shown for part in ("request_limit (80%", "model --max-num-seqs 16", "x5.432"))
+    assert all(part in shown for part in ("up to 80%", "model --max-num-seqs 16", "x5.432"))
     assert agent("notebook", path="horus-optimize", attempt=2).endswith("unusable. No fit.\n-old\n+new")
     assert "2 attempts" in agent.refused("notebook", path="horus-optimize", attempt=3)
     assert "no campaign" in agent.refused("notebook", path=experiments.NOTEBOOK_NAME, attempt=1)

@@ -79,9 +79,10 @@ def test_by_default_every_tool_only_reads(agent):
     assert [*Path().iterdir()] == [Path("pilot.toml")]
 
 
-def test_check_is_brief_and_gives_each_part_on_request(agent, trace):
-    inputs = [trace, str(Path(trace).with_name("config.json"))]
-    summary = agent("check", inputs=inputs)
+def test_check_is_brief_and_gives_each_part_on_request(agent, trace, monkeypatch):
+    monkeypatch.chdir(Path(trace).parent)
+    inputs = ["trace.sqlite", "config.json"]
+    summary = agent("check", inputs=inputs, gpu="H100")
     assert "SYNTHETIC" in summary and "matmul" in summary and len(summary) < 5000
     assert "--verbose" not in summary
     signs = {
@@ -93,7 +94,7 @@ def test_check_is_brief_and_gives_each_part_on_request(agent, trace):
         "costs": "\nCosts",
     }
     for section, sign in signs.items():
-        text = agent("check", inputs=inputs, section=section)
+        text = agent("check", inputs=inputs, gpu="H100", section=section)
         assert [each for each in signs.values() if each in text] == [sign]
 
 
