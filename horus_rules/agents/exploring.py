@@ -8,11 +8,10 @@ from horus_rules.agents.campaign import Attempt, Round
 from horus_rules.agents.closing import starts_to_close
 from horus_rules.agents.laboratory import Laboratory
 from horus_rules.agents.proposals import Proposal
-from horus_rules.agents.pursuit import Pursuit
+from horus_rules.agents.pursuit import TO_CONFIRM, Pursuit
 from horus_rules.agents.rounds import capture_of, options_of, report_of
 from horus_rules.agents.specialists import Offer, Specialist
 from horus_rules.agents.vetting import Vetting
-from horus_rules.lab.statistics import LOOKS
 from horus_rules.units import counted, format_share
 
 # Another change may have hidden these ones' gain, and a screen is cheap. Nothing else is tried twice.
@@ -24,7 +23,7 @@ _AFTER_THE_RULES = 0.99  # a model is asked about a finding once its cheapest re
 
 def starts_for_a_candidate(lab: Laboratory, kept: list[int]) -> int:
     """The fewest: its screens and pairs, and then measuring it together with those kept before."""
-    return 2 + _to_confirm(lab) + starts_to_close(lab, len(kept) + 1)
+    return 2 + TO_CONFIRM + starts_to_close(lab, len(kept) + 1)
 
 
 class Exploration:
@@ -32,7 +31,7 @@ class Exploration:
         self._lab, self._round, self._vetting, self._model = lab, round_, vetting, model
         self._report = report_of(lab, round_)
         reserved = starts_to_close(lab, len(round_.kept) + 1)
-        self._pursuit = Pursuit(lab, round_, self._report, vetting, _to_confirm(lab), reserved)
+        self._pursuit = Pursuit(lab, round_, self._report, vetting, reserved)
 
     def run(self) -> str | None:
         """Why the campaign stops here, or None if a change was kept."""
@@ -150,10 +149,6 @@ class Exploration:
         if left := [finding.rule for specialist in specialists for finding in specialist.findings]:
             return f"Nothing is left to try. Findings that could still gain over {floor}: {', '.join(left)}."
         return f"No finding's bound allows a gain above {floor}."
-
-
-def _to_confirm(lab: Laboratory) -> int:
-    return 2 * min(LOOKS[0].pairs, lab.bench.most_pairs)
 
 
 def _worth_of_advice(specialist: Specialist) -> float:

@@ -29,8 +29,11 @@ class Laboratory:
     bench: Bench
     notebook: Notebook
     campaign: Campaign
-    masker: Masker
     listener: Listener
+
+    @property
+    def masker(self) -> Masker:
+        return self.bench.masker
 
     @property
     def folder(self) -> Path:

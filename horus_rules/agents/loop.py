@@ -15,26 +15,21 @@ from horus_rules.agents.vetting import Vetting
 from horus_rules.api import PathLike
 from horus_rules.errors import InputError
 from horus_rules.lab.capture.run import CaptureError
+from horus_rules.lab.statistics import LOOKS
 from horus_rules.lab.verify.bench import Bench
 from horus_rules.lab.verify.notebook import Notebook
 from horus_rules.lab.verify.pilot import read_pilot
 from horus_rules.lab.verify.session import Listener, occupying
 from horus_rules.lab.verify.workspace import Workspace
-from horus_rules.masking import Masker, secrets_in
 
 _ANOTHER = "Set optimize.folder in the pilot file to a new one."
 
 
 def run_campaign(path: PathLike, listener: Listener | None, approve: Approve | None, model: Any) -> Campaign:
-    bench, listener = Bench(read_pilot(Path(path))), listener or Listener()
-    if bench.pilot.agent and model is None:
-        from horus_rules.agents.model import require
-
-        require(bench.pilot.agent)
-    masker = Masker(secrets_in(bench.control.words, bench.control.environment(os.environ)))
+    bench, listener = bench_for(path, model), listener or Listener()
     notebook = Notebook(bench.pilot.notebook, create=True)
-    with Workspace(notebook.path).held(), occupying(notebook, bench, masker, listener):
-        lab = Laboratory(bench, notebook, _opened(bench, notebook, masker), masker, listener)
+    with Workspace(notebook.path).held(), occupying(notebook, bench, bench.masker, listener):
+        lab = Laboratory(bench, notebook, _opened(bench, notebook), listener)
         lab.campaign.stopped, lab.campaign.rechecks = None, []
         stopped = _explore(lab, Vetting(bench, approve), model)
         lab.say(stopped)
@@ -42,6 +37,20 @@ def run_campaign(path: PathLike, listener: Listener | None, approve: Approve | N
         lab.campaign.stopped = stopped
         lab.save()
     return lab.campaign
+
+
+def bench_for(path: PathLike, model: Any = None) -> Bench:
+    """Every mistake in the pilot file shows here, before a server starts."""
+    bench = Bench(read_pilot(Path(path)))
+    if bench.pilot.agent and model is None:
+        from horus_rules.agents.model import require
+
+        require(bench.pilot.agent)
+    if bench.most_pairs < LOOKS[0].pairs:
+        raise bench.pilot.mistake(
+            ("budget", "pairs"), f"no change can be kept on fewer than {LOOKS[0].pairs}"
+        )
+    return bench
 
 
 def _explore(lab: Laboratory, vetting: Vetting, model: Any) -> str:
@@ -63,8 +72,8 @@ def _explore(lab: Laboratory, vetting: Vetting, model: Any) -> str:
             return stopped
 
 
-def _opened(bench: Bench, notebook: Notebook, masker: Masker) -> Campaign:
-    pilot, folder, baseline = bench.pilot, bench.pilot.optimize.folder, bench.control.masked(masker)
+def _opened(bench: Bench, notebook: Notebook) -> Campaign:
+    pilot, folder, baseline = bench.pilot, bench.pilot.optimize.folder, bench.control.masked(bench.masker)
     loads = [plan.workload.as_table() | {"file": bench.workload_digest} for plan in bench.plans]
     terms = (baseline.model_dump(), loads, pilot.targets.model_dump(), pilot.decision.model_dump())
     key = hashlib.sha256(repr(terms).encode()).hexdigest()[:16]
@@ -86,11 +95,5 @@ def _opened(bench: Bench, notebook: Notebook, masker: Masker) -> Campaign:
             )
     except OSError as error:
         raise InputError(folder, f"cannot be written ({error.strerror})", _ANOTHER) from None
-    return Campaign(
-        key=key,
-        pilot=str(pilot.file.absolute()),
-        notebook=place,
-        engine=bench.engine.name,
-        baseline=baseline,
-        command=baseline,
-    )
+    fields = {"key": key, "pilot": str(pilot.file.absolute()), "notebook": place, "engine": bench.engine.name}
+    return Campaign.model_validate(fields | {"baseline": baseline, "command": baseline})

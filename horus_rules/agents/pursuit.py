@@ -16,6 +16,7 @@ from horus_rules.agents.vetting import Vetting
 from horus_rules.diagnose.report import Report
 from horus_rules.errors import HorusError
 from horus_rules.lab import overlay
+from horus_rules.lab.statistics import LOOKS
 from horus_rules.lab.verify.claims import claim_of
 from horus_rules.lab.verify.experiment import Experiment
 from horus_rules.lab.verify.notebook import Entry
@@ -23,6 +24,7 @@ from horus_rules.lab.verify.performance import screen_breaks
 from horus_rules.masking import without_secrets
 from horus_rules.units import SECOND, format_share
 
+TO_CONFIRM = 2 * LOOKS[0].pairs  # the fewest starts that can give a verdict
 _AGAINST = ("refuted", "rejected", "failed", "no effect")
 
 
@@ -37,7 +39,6 @@ class Pursuit:
     round: Round
     report: Report
     vetting: Vetting
-    to_confirm: int  # the fewest starts that can give a verdict
     reserved: int  # starts, for measuring all the changes together
 
     def attempts_of(self, offer: Offer) -> list[Attempt]:
@@ -95,7 +96,7 @@ class Pursuit:
     def _may_search(self, tried: list[Attempt]) -> bool:
         """Not once a trial has gone on to its pairs, nor with the starts that those need."""
         has_gone_on = any(each.outcome == "not allowed" or self._has_pairs(each) for each in tried)
-        return not tried or not (has_gone_on or self.lab.purse.refusal(1 + self.to_confirm + self.reserved))
+        return not tried or not (has_gone_on or self.lab.purse.refusal(1 + TO_CONFIRM + self.reserved))
 
     def _has_pairs(self, attempt: Attempt) -> bool:
         runs = self.lab.notebook.runs(attempt.experiment) if attempt.experiment else []
@@ -142,8 +143,8 @@ class Pursuit:
                 raise HorusError("The engine's package was not found, so it cannot be patched.")
             attempt.diff = overlay.diff_of(lab.source, proposal.edits, self.patches())
             change = change.model_copy(update={"proof": overlay.proof_of(proposal.edits)})
-        codes = (attempt.diff, proposal.kernel and proposal.kernel.source) if proposal.has_model_code else ()
-        for code in filter(None, codes):
+        codes = (attempt.diff, proposal.kernel.source if proposal.kernel else None)
+        for code in filter(None, codes if proposal.has_model_code else ()):
             if reason := self.vetting.of_code(str(proposal), code):
                 raise _Refused("not allowed", reason)
         return self._with_kernel(attempt, change) if proposal.kernel else change

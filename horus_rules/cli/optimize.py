@@ -17,6 +17,9 @@ def optimize(
     pilot: Annotated[Path, typer.Argument(metavar="[PILOT]", readable=False, help="The pilot file.")] = Path(
         PILOT_NAME
     ),
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the terms, and the candidates in the pilot's evidence.")
+    ] = False,
     bundle: Annotated[bool, typer.Option(help="Write the bundle of the evidence at the end.")] = True,
     fail_unless_kept: Annotated[
         bool, typer.Option("--fail-unless-kept", help="Exit 1 unless the result has a VERDICT.")
@@ -24,6 +27,9 @@ def optimize(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Capture, diagnose, fix and verify until nothing more pays, unattended. Run it again to resume."""
+    if dry_run:
+        _preview(pilot, output)
+        return
     from horus_rules import agents, experiments
     from horus_rules.deliver import write_bundle
     from horus_rules.render.campaign import campaign_blocks
@@ -56,6 +62,19 @@ def optimize(
         print_blocks([Paragraph(""), Paragraph(str(folder), "The evidence is in")], console())
     if fail_unless_kept and not (campaign.final and entries[campaign.final].verdict.result == "kept"):
         raise typer.Exit(ABOVE_LIMIT)
+
+
+def _preview(pilot: Path, output: Format) -> None:
+    from horus_rules.agents.preview import preview
+    from horus_rules.render.campaign import preview_blocks
+    from horus_rules.render.layout import print_blocks
+
+    with reporting_errors():
+        planned = preview(pilot)
+    if output is Format.JSON:
+        print_json({"schema": 1, "plan": planned.model_dump(mode="json")})
+    else:
+        print_blocks(preview_blocks(planned), console())
 
 
 def _approved(title: str, code: str) -> bool:

@@ -48,8 +48,8 @@ def diff_of(package: Path, patch: Patch, earlier: Sequence[Patch] = ()) -> str:
     lines: list[str] = []
     for file, text in after.items():
         old = before[file] if file in before else _read(package, file)
-        names = (f"{side}/{package.name}/{file}" for side in "ab")
-        lines += difflib.unified_diff(_lines(old), _lines(text), *names)
+        name = f"{package.name}/{file}"
+        lines += difflib.unified_diff(_lines(old), _lines(text), f"a/{name}", f"b/{name}")
     return "".join(
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from horus_rules.agents.campaign import Attempt, Campaign
+from horus_rules.agents.preview import Preview
 from horus_rules.lab.verify.notebook import Entry
 from horus_rules.render.experiments.verdict import unit
 from horus_rules.render.layout import Block, Bullets, Code, Heading, Labelled, Row
@@ -43,6 +44,42 @@ def campaign_blocks(campaign: Campaign, entries: Entries) -> Iterator[Block]:
     if campaign.kept:
         yield Heading("The command to keep")
         yield Code(str(campaign.command))
+
+
+def preview_blocks(plan: Preview) -> Iterator[Block]:
+    budget = plan.budget
+    limits = [counted(budget.candidates, "candidate")]
+    limits += [counted(budget.runs, "start")] if budget.runs else []
+    limits += [f"{budget.gpu_hours:g} GPU-hours"] if budget.gpu_hours else []
+    code = "runs unasked" if plan.runs_code else "runs only if you approve it at a terminal"
+    yield Labelled(
+        [
+            ("Baseline", str(plan.baseline)),
+            ("Budget", f"{', '.join(limits)}. That is at most about {counted(plan.most_starts, 'start')}."),
+            (
+                "A candidate",
+                "1 or 2 starts to screen, and {} to {} more to confirm.".format(*plan.to_confirm),
+            ),
+            ("Areas", ", ".join(plan.areas) + f"; frozen: {', '.join(plan.frozen)}" * bool(plan.frozen)),
+            (
+                "Model",
+                f"{plan.model}. Its code {code}." if plan.model else "None, so nothing leaves this machine.",
+            ),
+            ("Folder", plan.folder + ", where it will go on from its last step" * plan.resumes),
+        ]
+    )
+    if plan.candidates is None:
+        yield Paragraph(
+            "It will capture the baseline first. With `evidence`, this would list the candidates."
+        )
+        return
+    yield Heading(
+        "Candidates in the evidence", "Best first. Each kept change brings a new capture and new ones."
+    )
+    rows = [
+        (each.proposal.rule, f"{each.proposal.summary}. {each.refusal or ''}") for each in plan.candidates
+    ]
+    yield Labelled(rows) if rows else Paragraph("None.")
 
 
 def _result(campaign: Campaign, final: Entry | None) -> Iterator[Row]:

@@ -4,18 +4,19 @@ import json
 from functools import cache
 from pathlib import Path
 
-import horus_rules
 from horus_rules import agents
 from horus_rules.agents import rounds
-from horus_rules.diagnose.report import Change, Finding, Remedy
+from horus_rules.diagnose.report import Change, Finding, Remedy, Report
 from horus_rules.engines.flags import spell
+from horus_rules.lab import quality
 from horus_rules.lab.verify.notebook import Notebook
 from horus_rules.lab.verify.records import Watched
 from horus_rules.lab.verify.runner import Runner
 from tests.verify.pilots import write_pilot
 from tests.verify.world import LEVEL, World
 
-CAPTURE = Path(__file__).parents[2] / "fixtures/captures/vllm"
+NOTHING = Report.model_construct(superseded=[], suppressed=[], metrics={})
+gate_of = cache(quality.judge)
 
 
 def remedy(name="fix", search=None, cost="low", patches=(), kernel=None, **flags):
@@ -45,11 +46,6 @@ def finding(rule, bound, *remedies, area="scheduling"):
     )
 
 
-@cache
-def _report():
-    return horus_rules.check(CAPTURE)
-
-
 class Deployment:
     """`speed(flags)` is its tokens a second, `findings(flags)` what a capture shows, and `odd(flags)` what
     else is in a start, as `World` takes it. `started` lists each start's kind and flags.
@@ -58,14 +54,14 @@ class Deployment:
     def __init__(self, monkeypatch, speed, findings, odd=lambda flags: {}, source=None, **pilot):
         self.speed, self.findings, self.odd, self.source = speed, findings, odd, source
         self.pilot, self.started, self.before_a_start = write_pilot(**pilot), [], lambda: None
-        report = _report()
+        monkeypatch.setattr(quality, "judge", lambda probes, terms: gate_of(tuple(probes), terms))
         monkeypatch.setattr(Runner, "_measure", lambda runner, starts: self._start(runner, starts[0]))
         monkeypatch.setattr(Runner, "_profile", lambda runner, start: self._start(runner, start))
         monkeypatch.setattr(rounds, "capture_control", self._capture_control)
         monkeypatch.setattr(
             rounds.api,
             "check",
-            lambda path, **_: report.model_copy(update={"findings": self._found_in(path)}),
+            lambda path, **_: NOTHING.model_copy(update={"findings": self._found_in(path)}),
         )
 
     def optimize(self, **options):

@@ -17,6 +17,7 @@ from horus_rules.lab.verify.command import Command
 from horus_rules.lab.verify.evidence import manifest_of
 from horus_rules.lab.verify.gpus import Gpu, gpus_named
 from horus_rules.lab.verify.pilot import Pilot
+from horus_rules.masking import Masker, secrets_in
 
 _NAME_THE_MODEL = ("model", "model_path", "config")
 PER_START = ("host", "port", "CUDA_VISIBLE_DEVICES")
@@ -79,6 +80,10 @@ class Bench:
             if "concurrency" in chosen.model_fields_set
             else chosen.model_copy(update={"concurrency": busiest})
         )
+
+    @property
+    def masker(self) -> Masker:
+        return Masker(secrets_in(self.control.words, self.control.environment(os.environ)))
 
     @cached_property
     def gpus(self) -> list[Gpu]:

@@ -16,7 +16,7 @@ from horus_rules.lab.verify.evidence import captured_command, manifest_of
 from horus_rules.units import SECOND, format_duration, format_number
 
 _PILOT = """\
-# One deployment, and the terms on which `horus-rules verify` tests changes to it. See docs/pilot.md.
+# One deployment, and the terms on which `verify` and `optimize` test changes to it. See docs/pilot.md.
 # Paths count from this file, and the server is started in its folder.
 version = 1
 {evidence}
@@ -43,6 +43,9 @@ kind = "team"  # or "engine" or "vendor", with their recipe's address as `source
 pairs = 6
 # runs = 30
 # gpu-hours = 8
+
+[optimize]  # see docs/optimize.md
+# frozen = ["--tensor-parallel-size", "--kv-cache-dtype"]  # flags that it must leave alone
 """
 
 

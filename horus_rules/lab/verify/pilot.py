@@ -216,7 +216,7 @@ class Pilot(Table):
     decision: DecisionTable = DecisionTable()
     budget: Budget = Budget()
     candidate: tuple[Candidate, ...] = ()
-    optimize: OptimizeTable = Field(default_factory=dict, validate_default=True)  # type: ignore[assignment]
+    optimize: OptimizeTable = Field(default_factory=dict, validate_default=True)
     agent: AgentTable | None = None
     _file: Path
 
