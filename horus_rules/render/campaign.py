@@ -6,7 +6,7 @@ from horus_rules.agents.campaign import Attempt, Campaign
 from horus_rules.agents.preview import Preview
 from horus_rules.lab.verify.notebook import Entry
 from horus_rules.render.experiments.verdict import unit
-from horus_rules.render.layout import Block, Bullets, Code, Heading, Labelled, Row
+from horus_rules.render.layout import Block, Bullets, Code, Heading, Labelled, Paragraph, Row
 from horus_rules.render.layout import Entry as Item
 from horus_rules.render.wording import measured
 from horus_rules.units import counted, format_number, format_share

@@ -38,8 +38,10 @@ def test_a_small_space_is_tried_once_through(found, spellings):
     assert sorted(proposal.summary for proposal in proposals) == sorted(spellings)
 
 
-def test_it_closes_in_on_the_best_of_a_range_with_values_that_a_person_would_type():
-    found = remedy(search={"low": 0.02, "high": 0.9}, watermark=0.05)
-    values = [each.values["watermark"] for each in searched(found, 12, lambda value: 2 - abs(value - 0.4))]
-    assert len(set(values)) == 12 and all(0.02 <= v <= 0.9 and v == float(f"{v:.2g}") for v in values)
-    assert min(abs(value - 0.4) for value in values) <= 0.05
+def test_it_turns_away_from_what_did_badly_with_values_that_a_person_would_type():
+    found = remedy(search={"low": 0.3, "high": 0.9}, share=0.6)
+    high, low = (
+        [each.values["share"] for each in searched(found, 10, lambda v, s=s: 2 + s * v)] for s in (1, -1)
+    )
+    assert len(set(high)) == 10 and all(0.3 <= v <= 0.9 and v == float(f"{v:.2g}") for v in high)
+    assert sum(high) > sum(low) + 0.5
