@@ -23,7 +23,8 @@ def template_blocks(templates: Sequence[Template]) -> Iterator[Block]:
     for number, template in enumerate(templates, 1):
         hooks = " and ".join(ENGINES[engine] for engine in hooked_engines(template.name))
         shape = f"{', '.join(template.required)}; by default {spelled(template.defaults)}"
-        rows = [("Does", template.summary), ("Shape", shape), ("Hooks", hooks or "none")]
+        tiles = "tiles for each engine's own kernel" * (template.name == "moe_gemm")
+        rows = [("Does", template.summary), ("Shape", shape), ("Hooks", hooks or tiles or "none")]
         yield layout.Entry(number, template.name, "", rows)
 
 

@@ -15,16 +15,16 @@ from fixtures import engine_capture
 from horus_rules.lab.kernels.export import export_tuned
 from tests.kernels.synthetic import SyntheticRig, tuned
 
-pytestmark = pytest.mark.engine
+pytestmark = pytest.mark.kernels
 
 MULTIPLIES = [f"m=1 n={n} k={k} dtype=fp32" for n, k in ((960, 576), (576, 576), (3072, 576), (576, 1536))]
 LAYERS, TOKENS = 30, 10
 PROMPT = "One two three four five six"
 
 
-def package(folder, engine, template, config, *shapes):
+def package(folder, engine, template, *shapes):
     tuning = tuned(
-        SyntheticRig(lambda *_: 500, [config]), folder / f"{template}.json", template, *shapes, engine=engine
+        SyntheticRig(lambda *_: 500, [{}]), folder / f"{template}.json", template, *shapes, engine=engine
     )
     return export_tuned(tuning, engine, folder / template).folder
 
@@ -40,12 +40,11 @@ def complete(port, prompt, **options):
 
 @pytest.mark.parametrize("engine", ["vllm", "sglang"])
 def test_calls_are_counted_and_the_answers_hold(engine, tmp_path, monkeypatch):
-    tiles = dict.fromkeys(("block_n", "block_k", "splits", "warps", "stages"), 1)
     second = {
-        "vllm": ("topk_topp_sample", {}, "rows=1 vocabulary=49152"),
-        "sglang": ("norm_scale_quant", {"warps": 1}, "rows=1 width=576 group=64 dtype=fp32"),
+        "vllm": ("topk_topp_sample", "rows=1 vocabulary=49152"),
+        "sglang": ("norm_scale_quant", "rows=1 width=576 group=64 dtype=fp32"),
     }[engine]
-    folders = package(tmp_path, engine, "skinny_gemm", tiles, *MULTIPLIES), package(tmp_path, engine, *second)
+    folders = package(tmp_path, engine, "skinny_gemm", *MULTIPLIES), package(tmp_path, engine, *second)
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(folders))
     monkeypatch.setenv("HORUS_KERNELS_REFERENCE", "1")
 
@@ -66,15 +65,20 @@ def test_calls_are_counted_and_the_answers_hold(engine, tmp_path, monkeypatch):
     assert passed_on >= LAYERS * len(MULTIPLIES)
 
 
-@pytest.mark.parametrize("engine", ["sglang"])
-def test_a_norm_is_joined_to_its_quantising(engine, tmp_path):
-    shapes = "rows=3 width=256 group=128 residual=true,false"
-    folder = package(tmp_path, engine, "norm_scale_quant", {"warps": 1}, shapes)
-    engine_capture.install(engine)
+def test_sglangs_own_layers_reach_the_hooks(tmp_path):
+    shapes = {
+        "norm_scale_quant": "rows=3 width=256 group=128 residual=true,false",
+        "silu_mul_quant": "rows=3 width=256 group=128",
+        "rope_kv_write": "rows=3 heads=4 kv_heads=2 head_size=8",
+        "skinny_gemm": "m=3 n=192 k=256 dtype=fp8 group=128",
+        "decode_attention": "requests=3 context=9 heads=4 kv_heads=2 head_size=8",
+    }
+    folders = [package(tmp_path, "sglang", *each) for each in shapes.items()]
+    engine_capture.install("sglang")
     command = [
         engine_capture.ENGINES / "sglang/venv/bin/python",
-        Path(__file__).with_name("drive_sglang_norm.py"),
+        Path(__file__).with_name("drive_sglang_hooks.py"),
     ]
-    environment = os.environ | {"PYTHONPATH": folder, "HORUS_KERNELS_REFERENCE": "1"}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(folders), "HORUS_KERNELS_REFERENCE": "1"}
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -1,9 +1,10 @@
-"""Loads four exported packages as vLLM would, over stand-ins for its GPU operators that note their calls.
+"""Loads five exported packages as vLLM would, over stand-ins for its GPU operators that note their calls.
 
 The schemas are vLLM 0.32's. Run it with the packages on PYTHONPATH and the reference standing in.
 """
 
 import sys
+from functools import partial
 from importlib import import_module
 from importlib.metadata import entry_points
 from types import ModuleType
@@ -28,6 +29,8 @@ for name in ("vllm._custom_ops", "vllm.v1.sample.ops.topk_topp_sampler", "vllm.i
     sampler.flashinfer_sample = getattr(
         sys.modules["vllm._custom_ops"], "flashinfer_sample", lambda *_: "theirs"
     )
+backend = sys.modules["vllm.v1.attention.backends.flash_attn"] = ModuleType("backend")
+backend.flash_attn_varlen_func = lambda **_: theirs.append("attention")
 for point in entry_points(group="vllm.general_plugins"):
     point.load()()
 
@@ -62,6 +65,34 @@ def scaled(x, weight, x_scales, weight_scales, out):
     ops.cutlass_scaled_mm(out, x, weight.T, x_scales, weight_scales.T, None)
 
 
+def attend(q, k_cache, v_cache, pages, lengths, out, **changes):
+    """As the back end calls it for a decode step."""
+    call = {
+        "q": q,
+        "k": k_cache,
+        "v": v_cache,
+        "out": out,
+        "block_table": pages,
+        "seqused_k": lengths,
+        "max_seqlen_q": 1,
+    }
+    call |= {
+        "cu_seqlens_q": torch.arange(4),
+        "max_seqlen_k": 4096,
+        "softmax_scale": 8**-0.5,
+        "causal": True,
+        "softcap": 0,
+    }
+    call |= {
+        "window_size": [-1, -1],
+        "k_descale": torch.ones(3, 2),
+        "fa_version": 3,
+        "num_splits": 32,
+        "s_aux": None,
+    }
+    backend.flash_attn_varlen_func(**call | changes)
+
+
 def linear(x, weight, out):
     out.copy_(torch.nn.functional.linear(x, weight))
 
@@ -81,6 +112,20 @@ right("norm_scale_quant", by_block, rows=4, width=256, group=128)
 right("silu_mul_quant", activate, rows=3, width=128, group=128)
 right("skinny_gemm", scaled, m=2, n=256, k=256, dtype="fp8")
 assert theirs == ["rms_norm_per_block_quant", "silu_and_mul_per_block_quant", "cutlass_scaled_mm"]
+
+theirs.clear()
+DECODE = {"requests": 3, "context": 40, "heads": 4, "kv_heads": 2, "head_size": 8, "ragged": True}
+assert right("decode_attention", attend, **DECODE) and not theirs
+OTHERS = {
+    "max_seqlen_q": 2,
+    "window_size": [7, 0],
+    "softcap": 30.0,
+    "softmax_scale": 1.0,
+    "s_aux": torch.zeros(4),
+}
+for name, value in (OTHERS | {"return_softmax_lse": True, "a_later_option": 1}).items():
+    right("decode_attention", partial(attend, **{name: value}), **DECODE)
+    assert theirs.pop() == "attention"
 
 calls = import_module("horus_skinny_gemm.table").calls
 for m, ours in ((3, 2), (4, 0)):

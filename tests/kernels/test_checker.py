@@ -1,10 +1,18 @@
 import json
+import os
+import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from horus_rules.lab.kernels.catalogue import template_named, templates
 from horus_rules.lab.kernels.harness import checker
+from horus_rules.lab.kernels.harness.records import Fault
+from horus_rules.lab.kernels.harness.rig import Rig
+from horus_rules.resources import KERNELS
 
 pytestmark = pytest.mark.kernels
 
@@ -64,6 +72,45 @@ def test_an_honest_candidate_passes_and_compiles(cli_on_the_rig, tmp_path, monke
     }
     assert all(each["registers"] > 0 and each["spilled_bytes"] == 0 for each in verdict["compiled"])
     assert [path.name for path in tmp_path.iterdir()] == ["my kernel.py"]
+
+
+def test_every_call_in_a_candidates_timed_graph_is_judged(monkeypatch):
+    """With a stand-in for the GPU, whose graph leaves out the work of one call in 32."""
+
+    def judged(action, layout, which):
+        if which == 17:
+            raise Fault("unwritten", "planted")
+
+    with Rig(KERNELS) as rig:
+        rig.stand_in(CHEATS)
+        monkeypatch.setattr(rig, "ask_runner", lambda *_, **__: [{"calls": 32}])
+        monkeypatch.setattr(rig, "judged", judged)
+        with pytest.raises(Fault, match="in the graph that was timed, planted"):
+            rig.time({"template": "", "shape": {}}, None, [], 1, judged=True)
+
+
+def test_a_worker_ends_with_its_parent(torch_python, tmp_path):
+    (tmp_path / "hangs.py").write_text("import os, time\nos.kill(os.getppid(), 9)\ntime.sleep(600)\n")
+    script = f"""
+from pathlib import Path
+from horus_rules.lab.kernels.harness.rig import Rig
+rig = Rig(Path({str(KERNELS)!r}), {str(torch_python)!r})
+rig.stand_in(Path("hangs.py"))
+rig.ask_runner("configs", "silu_mul_quant", {{}})
+"""
+    parent = psutil.Popen(
+        [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"TMPDIR": str(tmp_path)}
+    )
+    while not (workers := parent.children()):
+        time.sleep(0.1)
+    assert parent.wait() == -9
+    with suppress(psutil.NoSuchProcess):
+        for _ in range(600):
+            if workers[0].status() == psutil.STATUS_ZOMBIE:
+                return
+            time.sleep(0.1)
+        workers[0].kill()
+        pytest.fail("it is still running")
 
 
 def test_a_failure_exits_1_and_is_shown(cli_on_the_rig, tmp_path):

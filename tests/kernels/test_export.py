@@ -91,6 +91,13 @@ def test_the_hooks_take_their_shapes_and_pass_on_the_rest(rig, torch_python, tmp
             "rows=3 width=256 group=0,128 residual=true,false",
         ),
         exported(rig, tmp_path / "b", "silu_mul_quant", "vllm", "rows=3 width=256 group=128"),
+        exported(
+            rig,
+            tmp_path / "e",
+            "decode_attention",
+            "vllm",
+            "requests=3 context=9 heads=4 kv_heads=2 head_size=8",
+        ),
         exported(rig, tmp_path / "c", "topk_topp_sample", "vllm", "rows=3 vocabulary=50"),
         exported(
             rig,
@@ -104,15 +111,19 @@ def test_the_hooks_take_their_shapes_and_pass_on_the_rest(rig, torch_python, tmp
     path = os.pathsep.join(package.folder for package in packages)
     script = Path(__file__).with_name("drive_vllm_hooks.py")
     log = run(torch_python, script, cwd=tmp_path, PYTHONPATH=path, HORUS_KERNELS_REFERENCE="1")
-    assert log.count("attached, UNTIMED") == 4
+    assert log.count("attached, UNTIMED") == 5
     assert "horus_skinny_gemm: calls to the reference: 1 (0 captured in graphs)" in log
 
 
 @pytest.mark.parametrize(
     ("template", "engine", "shape", "message"),
     [
-        ("overlap_gemm_allreduce", "vllm", "rows=4 width=8 k=8", "vLLM has no sound seam for overlap_gemm"),
-        ("norm_scale_quant", "vllm", "rows=4 width=8 keep=true", "needs norm_scale_quant with keep=false"),
+        (
+            "rope_kv_write",
+            "vllm",
+            "rows=4 heads=1 kv_heads=1 head_size=8",
+            "vLLM has no sound seam for rope_kv",
+        ),
         ("skinny_gemm", "sglang", "m=1 n=8 k=8 dtype=fp8", "only for weights that are not FP8"),
         ("skinny_gemm", "vllm", "m=300 n=8 k=8", "skinny_gemm: m 300 is above 256"),
         ("skinny_gemm", "vllm", "m=1 n=8 k=8 dtype=fp4", "dtype must be one of"),

@@ -13,6 +13,7 @@ from horus_rules.errors import HorusError
 from horus_rules.lab.kernels.harness.records import Fault, Machine, Peaks
 from horus_rules.lab.kernels.harness.search import Entry, Search
 from horus_rules.lab.kernels.rigging import peaks_of
+from horus_rules.lab.kernels.tiles import export_tiles
 from horus_rules.lab.kernels.tuning import read_tuning
 from horus_rules.render.kernels import tuning_blocks
 from horus_rules.render.layout import print_blocks
@@ -168,6 +169,22 @@ def test_tiles_are_exported_only_for_every_count_of_tokens(cli, tmp_path, counts
     assert outcome in result.output
     written = [json.loads(path.read_text()) for path in tmp_path.glob("tiles/*")]
     assert [list(each) for each in written] == ([] if result.exit_code else [["1", "4096"]])
+
+
+def test_tiles_that_the_engine_did_not_find_prove_nothing(tmp_path):
+    rig, folder = SyntheticRig(lambda *_: 500, TILES), tmp_path / "tiles"
+    tuning = tuned(rig, tmp_path / "results.json", "moe_gemm", "m=1,4096 n=64 k=64 experts=8 top_k=2")
+    proof = export_tiles(tuning, "vllm", folder).log
+    assert re.search(proof, f"Using configuration from {folder}/E=8.json for MoE layer.")
+    assert re.search(proof, f"Using MoE kernel config from {folder}/configs/E=8.json.")
+    assert not re.search(proof, f"Using default MoE config. Config file not found at {folder}/E=8.json")
+
+
+def test_sglang_finds_fp8_tiles_whatever_a_scale_covers(tmp_path):
+    shapes = "m=1,4096 n=64 k=64 experts=8 top_k=2 dtype=fp8"
+    tuning = tuned(SyntheticRig(lambda *_: 500, TILES), tmp_path / "results.json", "moe_gemm", shapes)
+    export_tiles(tuning, "sglang", tmp_path / "tiles")
+    assert sorted("per_channel" in path.name for path in tmp_path.glob("tiles/*/*/*.json")) == [False, True]
 
 
 def test_the_roofline_is_the_cards():

@@ -14,7 +14,7 @@ from horus_rules.lab.kernels.catalogue import SHARED, Template, source_of, templ
 from horus_rules.lab.kernels.harness.records import Fault, spelled
 from horus_rules.lab.kernels.harness.rig import Rig
 from horus_rules.lab.kernels.rigging import entries_of
-from horus_rules.lab.kernels.seams import ENGINES, seam_for
+from horus_rules.lab.kernels.seams import ENGINES, Seam, seam_for
 from horus_rules.lab.kernels.tuning import Tuning
 from horus_rules.lab.kernels.wanted import Wanted
 from horus_rules.text_files import read_typed
@@ -94,13 +94,11 @@ def _export(
         str(folder), name, template.name, engine, replaces, gpu, entries, change, log, candidate
     )
 
-    files = {f"{name}/{file}": text for file, text in _modules(template, source).items()}
-    table = {"template": template.name, "candidate": bool(source), "gpu": gpu, "entries": entries}
-    files[f"{name}/table.json"] = json.dumps(table, indent=2) + "\n"
+    files = {f"{name}/{file}": text for file, text in _modules(template, source, seam).items()}
+    table = {"template": template.name, "candidate": bool(source), "engine": engine, "gpu": gpu}
+    files[f"{name}/table.json"] = json.dumps(table | {"entries": entries}, indent=2) + "\n"
     group = _PLUGIN_GROUPS.get(engine or "")
     if seam:
-        hook = (_HERE / "plugin" / "hooks" / f"{seam.hook}.py").read_text()
-        files[f"{name}/hook.py"] = hook.replace("from ..", "from .")
         # What pip would write, so that the folder also works on PYTHONPATH.
         files[f"{name}-1.dist-info/METADATA"] = f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n"
         files[f"{name}-1.dist-info/entry_points.txt"] = f"[{group}]\n{name} = {name}:attach\n"
@@ -124,12 +122,19 @@ def _export(
     return package
 
 
-def _modules(template: Template, source: Path | None) -> dict[str, str]:
-    """A candidate was checked beside every template, and may import any that it names."""
-    text = read_typed(source) if source else ""
-    own = {"candidate.py": text} if source else {}
-    paths = [each.path for each in templates() if each == template or each.name in text]
-    return own | {path.name: read_typed(path) for path in (*paths, SHARED, *(_HERE / "plugin").glob("*.py"))}
+def _modules(template: Template, source: Path | None, seam: Seam | None) -> dict[str, str]:
+    plugin, own = _HERE / "plugin", {}
+    if source:
+        own["candidate.py"] = read_typed(source)
+    if seam:
+        own["hook.py"] = read_typed(plugin / "hooks" / f"{seam.hook}.py").replace("from ..", "from .")
+    # A candidate was checked beside every template, and may import any that it names.
+    paths = [
+        each.path for each in templates() if each == template or each.name in own.get("candidate.py", "")
+    ]
+    paths += [path for path in plugin.glob("*.py") if f"from .{path.stem} " in own.get("hook.py", "")]
+    paths += [SHARED, plugin / "__init__.py", plugin / "table.py"]
+    return own | {path.name: read_typed(path) for path in paths}
 
 
 def rows_of(package: Package) -> list[tuple[str, str, str]]:

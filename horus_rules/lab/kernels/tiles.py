@@ -2,6 +2,7 @@
 
 import re
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 from horus_rules.errors import HorusError
@@ -34,13 +35,20 @@ def export_tiles(tuning: Tuning, engine: str, folder: Path) -> Package:
             )
 
     tiles, shape, folder = runpy.run_path(str(KERNELS / "_moe_tiles.py")), shapes[0], folder.absolute()
-    change, log = [f"{tiles['VARIABLES'][engine]}={folder}"], f"Using .*{re.escape(str(folder))}"
+    change = [f"{tiles['VARIABLES'][engine]}={folder}"]
+    log = f"Using .*config.* from {re.escape(str(folder))}"  # a file that is not found is named too
     write_files({}, folder)
     layer = tiles["Layer"](
         shape["experts"], shape["n"] // 2, tuning.machine.gpu, shape["dtype"], shape["group"]
     )
     configs = {entry["shape"]["m"]: entry["config"] for entry in entries}
     path = tiles["write_tiles"](folder, engine, layer, tuning.machine.triton, configs)
+    if (engine, shape["dtype"], shape["group"]) == (
+        "sglang",
+        "fp8",
+        0,
+    ):  # it has a name for each kind of scale
+        tiles["write_tiles"](folder, engine, replace(layer, per_channel=True), tuning.machine.triton, configs)
     replaces = (
         f"the tiles of {ENGINES[engine]}'s Triton MoE kernel. They were timed on moe_gemm, and not on that"
     )

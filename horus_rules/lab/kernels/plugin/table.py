@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -14,11 +13,14 @@ from typing import Any
 
 import torch
 
+from . import say
+
 TABLE = json.loads(Path(__file__).with_name("table.json").read_text())
 # For trying a hook with no GPU: the plain PyTorch reference stands in for the kernel, on the CPU.
 REFERENCE = os.environ.get("HORUS_KERNELS_REFERENCE") == "1"
 TYPES = {torch.bfloat16: "bf16", torch.float16: "fp16", torch.float32: "fp32"}
 TYPES |= {torch.float8_e4m3fn: "fp8", torch.int8: "int8"}
+_ANY = dict.fromkeys(("eps", "context", "ragged"))  # a configuration serves every value of these
 
 template = import_module(f"{__package__}.{TABLE['template']}")
 calls = Counter[str]()  # Python does not run when a graph is replayed, so a captured call counts once
@@ -27,13 +29,13 @@ inside = threading.local()  # `reference` is set while that runs, since it may c
 
 @lru_cache(4096)
 def find(device: torch.device, **fields: Any) -> Callable[..., None] | None:
-    """What to call with the tensors, if the table has this shape for this GPU. Any `eps` will do."""
+    """What to call with the tensors, if the table has this shape for this GPU."""
     try:
         shape = template.Shape.parse(fields)
     except ValueError:
         return None
     for entry in TABLE["entries"]:
-        if entry["shape"] | {"eps": None} == asdict(shape) | {"eps": None} and _suits(device, shape):
+        if entry["shape"] | _ANY == asdict(shape) | _ANY and _suits(device, shape):
             return partial(
                 _run, partial(_reference, shape) if REFERENCE else launcher(shape, entry["config"])
             )
@@ -53,10 +55,6 @@ def passed_on() -> None:
 
 def capturing() -> bool:
     return not REFERENCE and bool(torch.cuda.is_current_stream_capturing())
-
-
-def say(message: str) -> None:
-    print(f"{__package__}: {message}", file=sys.stderr, flush=True)
 
 
 def _suits(device: torch.device, shape: Any) -> bool:

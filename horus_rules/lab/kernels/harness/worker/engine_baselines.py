@@ -33,6 +33,12 @@ def sglang(template: Any, shape: Any) -> Offers:
     if getattr(shape, "quant", None) == "fp8":
         step = "RMSNorm" if shape.template == "norm_scale_quant" else "SiluAndMul"
         yield f"SGLang's {step} and its quantise kernel", partial(_sglang_pair, shape)
+    elif shape.template == "skinny_gemm" and shape.group:
+        yield "SGLang's DeepGEMM", _sglang_multiply
+    elif shape.template == "rope_kv_write" and shape.cache == "same" and not shape.qk_norm:
+        yield "SGLang's apply_rope_inplace_with_kvcache", partial(_sglang_rope, shape)
+    elif shape.template == "decode_attention" and shape.cache == "same":
+        yield "SGLang's FlashAttention 3", _sglang_attention
 
 
 def _ops() -> Any:
@@ -117,3 +123,27 @@ def _sglang_pair(shape: Any, x: Any, weight: Any = None, residual: Any = None, *
     norm = RMSNorm(shape.width, shape.eps)
     norm.weight.data = weight
     return lambda: quantise(norm(x) if residual is None else norm(x, residual)[0], group)
+
+
+def _sglang_multiply(x: Any, weight: Any, x_scales: Any, weight_scales: Any, out: Any) -> Call:
+    from sglang.kernels.ops.gemm.fp8_kernel import w8a8_block_fp8_matmul_deepgemm as multiply
+    from sglang.kernels.ops.quantization.fp8_kernel import create_per_token_group_quant_fp8_output_scale
+
+    scales = create_per_token_group_quant_fp8_output_scale(x.shape, x.device, 128, True, True, False)
+    return partial(multiply, x, weight, scales.copy_(x_scales), weight_scales, [128, 128], out.dtype, out)
+
+
+def _sglang_rope(shape: Any, q: Any, k: Any, v: Any, positions: Any, cos_sin: Any, **rest: Any) -> Call:
+    from sglang.kernels.ops.attention.rope import apply_rope_inplace_with_kvcache as rotate
+
+    caches = (rest[name].flatten(0, 1).flatten(1) for name in ("k_cache", "v_cache"))
+    slots = rest["slots"].clamp_min(0)  # SGLang writes its padding to slot 0
+    return partial(rotate, q, k, v, *caches, cos_sin.float(), positions, slots, is_neox=not shape.interleaved)
+
+
+def _sglang_attention(q: Any, k_cache: Any, v_cache: Any, pages: Any, lengths: Any, out: Any) -> Call:
+    from sglang.kernels.ops.attention.flash_attention import flash_attn_with_kvcache
+
+    starts = torch.arange(len(q) + 1, dtype=torch.int32, device=q.device)
+    paging = {"page_table": pages, "cache_seqlens": lengths, "cu_seqlens_q": starts, "max_seqlen_q": 1}
+    return partial(flash_attn_with_kvcache, q, k_cache, v_cache, causal=True, out=out, **paging)

@@ -102,7 +102,7 @@ def _template(name: str) -> Any:
 
 def _resized(shape: Any, chance: random.Random) -> Any:
     """With the batch and some other sizes moved, but never far up: the interpreter is slow."""
-    batch, *others = (each.name for each in fields(shape) if each.default is MISSING)
+    batch, *others = (each.name for each in fields(shape) if each.default is MISSING and each.name != "ranks")
     sizes = {
         name: getattr(shape, name) for name in [batch, *chance.sample(others, chance.randint(0, len(others)))]
     }

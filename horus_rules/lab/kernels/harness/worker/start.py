@@ -3,7 +3,10 @@
 import gc
 import json
 import os
+import signal
 import sys
+import threading
+import time
 import types
 from importlib import import_module
 from importlib.util import find_spec
@@ -17,6 +20,7 @@ def main(role: str, templates: str, folder: str, rank: str, ranks: str, meeting:
     # Whatever a kernel or a library prints must not be taken for an answer.
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
+    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     here = Path(__file__).resolve().parent
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != here]
     for name, path in (("horus_harness", str(here.parent)), ("horus_kernels", templates)):
@@ -39,7 +43,16 @@ def main(role: str, templates: str, folder: str, rank: str, ranks: str, meeting:
             reply = {"answer": getattr(worker, request["action"])(**request["arguments"])}
         except Exception as error:
             reply = _fault(error)
+        if role == "judge":
+            sys.modules["torch"].cuda.empty_cache()  # the runner shares its GPU
         print(json.dumps(reply), file=replies)
+
+
+def _end_with(parent: int) -> None:
+    """A hung kernel reads no more input, and would hold its GPU for ever if its parent were killed."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os.killpg(0, signal.SIGKILL)  # the session that its crew gave it
 
 
 def _join(role: str, rank: int, ranks: int, meeting: str) -> str:
@@ -48,6 +61,7 @@ def _join(role: str, rank: int, ranks: int, meeting: str) -> str:
 
     on_gpu = role != "compiler" and not torch.version.hip and torch.cuda.device_count() >= ranks
     os.environ["TRITON_INTERPRET"] = "1" if role == "runner" and not on_gpu else "0"
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # a baseline's few kernels need no pool of processes
     torch.set_grad_enabled(False)
     if on_gpu:
         torch.cuda.set_device(rank)
@@ -55,6 +69,7 @@ def _join(role: str, rank: int, ranks: int, meeting: str) -> str:
         torch.set_num_threads(1)  # the tensors are tiny
     if ranks > 1:
         os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+        os.environ["TORCH_NCCL_HIGH_PRIORITY"] = "1"  # else a multiply can take every SM before a send starts
         store = Path(meeting, "store").as_uri()
         torch.distributed.init_process_group("nccl" if on_gpu else "gloo", store, world_size=ranks, rank=rank)
     return f"cuda:{rank}" if on_gpu else "cpu"

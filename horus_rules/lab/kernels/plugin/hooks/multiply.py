@@ -6,12 +6,17 @@ from typing import Any
 import torch
 
 from ..operators import override
-from ..table import TABLE, TYPES, find
+from ..table import TABLE, TYPES, find, passed_on
 
 
 def attach() -> None:
     types = {entry["shape"]["dtype"] for entry in TABLE["entries"]}
-    if "fp8" in types:
+    if "fp8" in types and TABLE["engine"] == "sglang":
+        from sglang.srt.plugins.hook_registry import HookRegistry, HookType
+
+        target = "sglang.kernels.ops.gemm.fp8_kernel.w8a8_block_fp8_matmul_deepgemm"
+        HookRegistry.register(target, _deep_gemm, HookType.AROUND)
+    elif "fp8" in types:
         import_module("vllm._custom_ops")
         override("_C::cutlass_scaled_mm", _scaled)
     if types - {"fp8"}:
@@ -43,6 +48,28 @@ def _scaled(out: Any, x: Any, other: Any, x_scales: Any, scales: Any, bias: Any 
     if not (launch := _find(x, other, group=group)):
         return NotImplemented
     return launch(x=x, weight=other.T, out=out, x_scales=x_scales, weight_scales=scales)
+
+
+def _deep_gemm(theirs: Any, *args: Any, **kwargs: Any) -> Any:
+    if not torch.compiler.is_compiling():
+        if (out := _by_blocks(*args, **kwargs)) is not None:
+            return out
+        passed_on()
+    return theirs(*args, **kwargs)
+
+
+def _by_blocks(
+    x: Any, weight: Any, x_scales: Any, scales: Any, block: Any, output_dtype: Any, output: Any = None
+) -> Any:
+    """On Blackwell the scales are powers of two, packed in integers, and so are left to DeepGEMM."""
+    types = x.dtype, x_scales.dtype, scales.dtype, output_dtype
+    if types != (torch.float8_e4m3fn, torch.float32, torch.float32, torch.bfloat16) or [*block] != [128, 128]:
+        return None
+    if not (launch := _find(x, weight.T, group=128)):
+        return None
+    out = x.new_empty((len(x), len(weight)), dtype=output_dtype) if output is None else output
+    launch(x=x, weight=weight, out=out, x_scales=x_scales, weight_scales=scales)
+    return out
 
 
 def _find(x: Any, other: Any, **more: int) -> Any:
