@@ -2,15 +2,28 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from horus_rules.diagnose.costs.report import CostLedger
-from horus_rules.diagnose.report import Change, Evidence, Experiment, Finding, Patch, Remedy, Report, Trial
+from horus_rules.diagnose.experiment import _named
+from horus_rules.diagnose.report import (
+    Change,
+    Evidence,
+    Experiment,
+    Finding,
+    KernelTemplate,
+    Patch,
+    Remedy,
+    Report,
+    Trial,
+)
 from horus_rules.render.layout import Row
 from horus_rules.render.names import short_name
 from horus_rules.render.overview import ENGINE_NAMES
 from horus_rules.units import counted, format_duration, format_moment, format_share, format_value
 
 _WARNINGS, _WORTH_SAYING = 4, 0.05
+_SHAPES = 3  # that a remedy names
 _ANSWERS = {
     "same": "the answers stay the same",
     "rounding": "the answers differ by rounding only",
@@ -157,15 +170,40 @@ def remedy(remedy: Remedy, report: Report, verbose: bool) -> str:
     parts = _changes(remedy, report)
     parts += (_search(change) for change in remedy.changes if change.search)
     parts += (f"Patch {ENGINE_NAMES[patch.engine]}'s {patch.file}." for patch in remedy.patches)
-    if kernel := remedy.kernel:
-        arguments = "; ".join(
-            f"{name}: {format_value(value, None)}" for name, value in kernel.arguments.items()
-        )
-        parts.append(f"Kernel template {kernel.template}({arguments}).")
+    if remedy.kernel:
+        parts += [_kernel(remedy.kernel, verbose), _tune(remedy, report)]
     cost = "; ".join(filter(None, [f"{remedy.cost.capitalize()} cost", _ANSWERS[remedy.answers]])) + "."
     more = [remedy.cost_note, f"To undo: {remedy.rollback}"] if verbose else []
     risk = remedy.risk and f"Risk: {remedy.risk}"
     return " ".join(filter(None, [*dict.fromkeys(parts), remedy.advice, risk, cost, *more]))
+
+
+def _kernel(kernel: KernelTemplate, verbose: bool) -> str:
+    """Shapes are spelled as `--shape` takes them, and what they have in common is said once."""
+    common = dict(kernel.arguments)
+    listed = common.pop("shapes", [{}])
+    shapes = [
+        common | (each if isinstance(each, dict) else {"shape": each})
+        for each in (listed if isinstance(listed, list) else [listed])
+    ] or [common]
+    same = [name for name in shapes[0] if all(each.get(name) == shapes[0][name] for each in shapes)]
+    texts = [_fields(each, [name for name in each if name not in same]) for each in shapes]
+    if not verbose and len(texts) > _SHAPES + 1:
+        texts[_SHAPES:] = [f"{len(texts) - _SHAPES} more"]
+    at = " with ".join(filter(None, [_fields(shapes[0], same), ", ".join(filter(None, texts))]))
+    return f"A kernel from the {kernel.template} template{f', at {at}' * bool(at)}."
+
+
+def _fields(shape: dict[str, Any], names: list[str]) -> str:
+    given = {name: shape[name] for name in names if shape[name] is not None}
+    share = given.pop("share", None)
+    text = " ".join(f"{name}={str(value).lower().removesuffix('.0')}" for name, value in given.items())
+    return f"{text} ({format_value(share, 'share')})".strip() if share else text
+
+
+def _tune(remedy: Remedy, report: Report) -> str:
+    rule = next((each.rule for each in report.findings if any(remedy is own for own in each.remedies)), None)
+    return f"Next: `horus-rules kernels tune {_named(report.inputs)} --rule {rule}`." if rule else ""
 
 
 def _search(change: Change) -> str:

@@ -6,9 +6,10 @@ from types import SimpleNamespace
 import pytest
 from pytest import approx
 
-from horus_rules.diagnose.report import KernelTemplate
+from horus_rules.diagnose.report import KernelTemplate, Remedy
 from horus_rules.errors import HorusError
 from horus_rules.lab.kernels.wanted import as_typed, from_finding
+from horus_rules.render import wording
 
 
 def report(**proposals):
@@ -48,6 +49,32 @@ def test_the_list(cli):
 )
 def test_a_remedys_arguments_are_shapes(kernel, shapes):
     assert from_finding(report(mine=kernel), None).shapes == shapes
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text"),
+    [
+        ({"rows": 1, "width": 4096.0, "dtype": None, "share": 0.25}, ", at rows=1 width=4096 (25%)."),
+        (
+            {"keep": True, "shapes": [{"rows": 1, "width": 8, "share": 0.5}, {"rows": 1, "width": 16}]},
+            ", at keep=true rows=1 with width=8 (50%), width=16.",
+        ),
+        ({"shapes": [{"rows": rows} for rows in range(1, 6)]}, ", at rows=1, rows=2, rows=3, 2 more."),
+        ({"shapes": []}, "."),
+    ],
+)
+def test_a_remedy_is_worded_with_its_shapes_and_the_next_command(arguments, text):
+    remedy = Remedy.model_construct(
+        changes=[], patches=[], advice=None, risk=None, cost="low", answers="unknown"
+    )
+    remedy = remedy.model_copy(update={"kernel": proposing("mine", **arguments)})
+    whole = report()
+    whole.findings = [SimpleNamespace(rule="a_rule", remedies=[remedy])]
+    whole.inputs = [SimpleNamespace(path="my trace.json")]
+    assert wording.remedy(remedy, whole, verbose=False) == (
+        f"A kernel from the mine template{text} "
+        "Next: `horus-rules kernels tune 'my trace.json' --rule a_rule`. Low cost."
+    )
 
 
 def test_only_the_traced_value_keeps_its_share():
