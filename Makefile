@@ -4,7 +4,7 @@ READY := .venv/.installed
 ENGINES ?= $(HOME)/.cache/horus-engines
 TORCH := $(ENGINES)/kernels
 
-.PHONY: demo test test-engine test-kernels lint docs benchmark
+.PHONY: demo test test-engine test-kernels test-plugins test-harness test-templates lint docs benchmark
 
 demo: $(READY)
 	@rm -rf build/demo && mkdir -p build/demo
@@ -19,10 +19,18 @@ test: $(READY)
 test-engine: $(READY)
 	$(BIN)/pytest -m engine --numprocesses 2 --dist loadgroup
 
-# The templates' own tests run in the Python that has torch; the others start it as a worker.
+# Two at a time, the longest first. Installs torch and triton, and the engines if they are absent.
 test-kernels: $(READY) $(TORCH)/installed
-	$(TORCH)/venv/bin/pytest --confcutdir tests/templates tests/templates
+	$(MAKE) --jobs 2 --output-sync --no-print-directory test-plugins test-harness test-templates
+
+test-plugins: $(READY)
+	$(BIN)/pytest -m kernels tests/engine/test_kernel_plugin.py
+
+test-harness: $(READY) $(TORCH)/installed
 	$(BIN)/pytest -m kernels tests/agents tests/kernels tests/test_gpu_capture.py
+
+test-templates: $(TORCH)/installed
+	$(TORCH)/venv/bin/pytest --confcutdir tests/templates tests/templates
 
 $(TORCH)/installed:
 	ENGINES=$(ENGINES) tools/cpu-engine install kernels
