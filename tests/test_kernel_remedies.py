@@ -37,7 +37,7 @@ def test_each_template_is_proposed_with_the_fields_of_its_shape():
 SERVED = """
   given model(
       layers: 4, hidden_size: 4096, attention_heads: 32, kv_heads: 2, head_size: 64, vocabulary: 1000,
-      experts: 16, experts_per_token: 4, expert_size: 512,
+      experts: 16, experts_per_token: 4, expert_size: 512, shared_expert_size: 512,
       precision: "bf16", weight_precision: "bf16", kv_precision: "fp8"
     )
     server(tp: 4, attention_tp: 4, ep: EP) { flag(name: "page_size", effective: 64) }
@@ -73,10 +73,11 @@ PROPOSALS = {
         f'{DECODE} {{ {GROUPS} kernel(family: "gemm", precision: "fp8", m: 8, n: 512, k: 256, {SLOW}) }}',
         {"m": 8, "n": 512, "k": 256} | FP8,
     ),
-    "slow_moe": (
-        f'{DECODE} {{ {GROUPS} kernel(name: "fused_moe_kernel", role: "expert_gate_up", precision: "fp8", '
-        f"m: 1024, n: 256, k: 4096, {SLOW}) }}",
-        {"m": 256, "n": 256, "k": 4096, "experts": 16, "top_k": 4, "gated": False} | FP8,
+    "slow_moe": (  # the shared expert has no kernels of its own, so it is one more
+        f'{DECODE} {{ {GROUPS} kernel(family: "gemm", role: "router") '
+        'kernel(name: "fused_moe_kernel", role: "expert_gate_up", precision: "fp8", '
+        f"m: 1280, n: 256, k: 4096, {SLOW}) }}",
+        {"m": 256, "n": 256, "k": 4096, "experts": 17, "top_k": 5, "gated": False} | FP8,
     ),
     "exposed_collectives": (
         'step(phase: "prefill", tokens: 2048) { kernel(family: "gemm", role: "down", k: 3584) '
