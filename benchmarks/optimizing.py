@@ -16,6 +16,7 @@ from fixtures.engine_pilot import write_own_pilot
 from horus_rules import experiments
 from horus_rules.agents.campaign import Campaign, read_campaign
 from horus_rules.cli.verify import listening
+from horus_rules.deliver import check_bundle
 from horus_rules.render.experiments.verdict import verdict_blocks
 from horus_rules.render.layout import print_blocks
 from horus_rules.render.terminal import console
@@ -63,7 +64,7 @@ def main() -> None:
         f"in {mended.candidates} candidates": mended.candidates <= MOST_CANDIDATES,
         f"the whole has a VERDICT: x{final.ratio or 0:.2f}": bool(mended.final) and final.result == "kept",
         f"level with the well-set server: {interval}": bool(interval and interval[1] >= 1),
-        "a bundle was written": any(bad.glob("*/SHA256SUMS")),
+        "its bundle checks": not check_bundle(max(bad.glob("horus-bundle*"))).problems,
         "from the well-set start nothing harmful is kept": not left_alone.kept
         or experiments.Notebook(well / experiments.NOTEBOOK_NAME).entry(left_alone.final or 1).verdict.result
         == "kept",

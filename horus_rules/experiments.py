@@ -110,7 +110,11 @@ def enqueue(pilot: PathLike, *candidates: Candidate, again: bool = False) -> lis
 
 def resume(notebook: Notebook, experiment: int) -> None:
     """Queues an experiment that was cancelled, was interrupted or ran out of budget."""
-    _refuse_if_running(notebook, notebook.entry(experiment).id)
+    if (entry := notebook.entry(experiment)).design.campaign:
+        raise HorusError(
+            f"Experiment {experiment} is a part of `horus-rules optimize`. Run that again to go on."
+        )
+    _refuse_if_running(notebook, entry.id)
     notebook.update(experiment, state="queued", queued=time.time(), stopped=None)
     _start_a_worker(notebook, [experiment])
 

@@ -89,11 +89,13 @@ class Campaign(_Part):
 
     format: Literal["horus-campaign"] = "horus-campaign"
     version: int = VERSION
+    id: str | None = None  # its experiments bear it, and it takes no other's for its own
     key: str  # of the baseline, the workload and the terms
     pilot: str
     notebook: str  # from the campaign's folder
     engine: Literal["vllm", "sglang"]
     engine_version: str | None = None
+    gpus: list[str] = Field(default_factory=list)  # their names
     source: str | None = None  # the engine's installed package
     baseline: Command
     python: str | None = None  # and its interpreter

@@ -37,7 +37,7 @@ class Assembly:
         """A later change wins over an earlier one. Raises `HorusError` if a patch does not apply."""
         command = self.baseline
         for change in changes:
-            folder = str((self.packages / (change.package or "")).absolute())
+            folder = str((self.packages / (change.package or "")).resolve())
             words = [word.replace(PACKAGE, folder) if change.package else word for word in change.words]
             removed = [setting_named(word, self.engine) for word in change.without]
             command = command.changed(self.engine, words, removed)

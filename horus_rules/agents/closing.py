@@ -7,6 +7,7 @@ from horus_rules.agents.laboratory import Laboratory
 from horus_rules.errors import HorusError
 from horus_rules.lab.verify.experiment import Experiment
 from horus_rules.lab.verify.notebook import Entry
+from horus_rules.lab.verify.records import finished
 from horus_rules.lab.verify.verdict import Verdict
 from horus_rules.units import counted
 
@@ -38,8 +39,8 @@ def note_result(lab: Laboratory, kept: list[int], final: int | None = None) -> N
 
 
 def starts_to_close(lab: Laboratory, changes: int) -> int:
-    """If every change clearly still pays. One alone has been measured against the baseline already."""
-    return changes - 1 + 2 * lab.bench.most_pairs if changes > 1 else 0
+    """If every change clearly still pays, and at most one pair is void."""
+    return changes + 2 * (lab.bench.most_pairs + 1) if changes > 1 or _had_rivals(lab) else 0
 
 
 def _is_dropped(lab: Laboratory, recheck: Recheck) -> bool:
@@ -52,7 +53,7 @@ def _recheck(lab: Laboratory, number: int, kept: list[int]) -> Recheck:
     def answer(experiment: int | None, dropped: bool, reason: str) -> Recheck:
         return Recheck(attempt=number, among=kept, experiment=experiment, dropped=dropped, reason=reason)
 
-    others, reserved = [each for each in kept if each != number], 2 * lab.bench.most_pairs
+    others, reserved = [each for each in kept if each != number], 2 * (lab.bench.most_pairs + 1)
     try:
         experiment = lab.design(others, kept, f"{lab.campaign.attempt(number).proposal}, among the others")
     except HorusError as error:
@@ -87,26 +88,41 @@ def _in_short(verdict: Verdict) -> str:
 
 
 def _failure_without(lab: Laboratory, number: int) -> str | None:
-    failed = (run for run in lab.notebook.runs(number) if run.arm == "control" and run.status == "failed")
-    return next(((run.failure or "").splitlines()[0] for run in failed), None)
+    controls = [run for run in lab.notebook.runs(number) if run.arm == "control"]
+    failures = [run.failure for run in controls if run.failure and run.status == "failed"]
+    return failures[0].splitlines()[0] if failures and not finished(controls) else None
+
+
+def _had_rivals(lab: Laboratory) -> bool:
+    """Each candidate that got its pairs was one more chance of a false win."""
+    first = (attempt for attempt in lab.campaign.attempts if attempt.round == 1)
+    return any(attempt.outcome in ("refuted", "rejected", "open") for attempt in first)
 
 
 def _own_experiment(lab: Laboratory, kept: list[int]) -> int | None:
     """The first change to be kept had the baseline for its control."""
     attempts = [*map(lab.campaign.attempt, kept)]
-    return attempts[0].experiment if len(attempts) == 1 and attempts[0].round == 1 else None
+    is_enough = [attempt.round for attempt in attempts] == [1] and not _had_rivals(lab)
+    return attempts[0].experiment if is_enough else None
 
 
 def _together(lab: Laboratory, kept: list[int]) -> Entry | None:
     """None if they undo each other."""
     if number := _own_experiment(lab, kept):
-        entry = lab.notebook.entry(number)
-    elif experiment := lab.design([], kept, f"{counted(len(kept), 'kept change')} together", final=True):
-        lab.say(f"Measuring {counted(len(kept), 'kept change')} against the baseline, on new runs.")
-        number = lab.enter(experiment)
-        entry = lab.confirm(experiment, number)
-    else:
+        return _noted(lab, lab.notebook.entry(number))
+    changes = counted(len(kept), "kept change")
+    if not (experiment := lab.design([], kept, f"the {changes}, against the baseline", final=True)):
         return None
-    if number not in lab.campaign.finals:
-        lab.campaign.finals.append(number)
+    lab.say(f"Measuring the {changes} against the baseline, on new runs.")
+    entry = _noted(lab, lab.confirm(experiment, lab.enter(experiment)))
+    tries = sum(lab.notebook.entry(each).key == entry.key for each in lab.campaign.finals)
+    is_void = entry.verdict.result == "open" and entry.verdict.valid_pairs < len(entry.verdict.pairs) / 2
+    if tries == 1 and (entry.verdict.result == "failed" or is_void):  # one mishap must not cost a change
+        return _noted(lab, lab.confirm(experiment, lab.enter(experiment, again=True)))
+    return entry
+
+
+def _noted(lab: Laboratory, entry: Entry) -> Entry:
+    if entry.id not in lab.campaign.finals:
+        lab.campaign.finals.append(entry.id)
     return entry

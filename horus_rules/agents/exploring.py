@@ -14,8 +14,6 @@ from horus_rules.agents.specialists import Offer, Specialist
 from horus_rules.agents.vetting import Vetting
 from horus_rules.units import counted, format_share
 
-# Another change may have hidden these ones' gain, and a screen is cheap. Nothing else is tried twice.
-_WORTH_ANOTHER_SCREEN = ("screened out", "outdone", "unusable", None)
 _COSTS = {"configuration": "low", "patch": "medium", "kernel": "high"}
 _CONSULTATIONS = 2  # of a specialist in a round, so that it can answer the lab's results once
 _AFTER_THE_RULES = 0.99  # a model is asked about a finding once its cheapest remedy has been tried
@@ -30,8 +28,7 @@ class Exploration:
     def __init__(self, lab: Laboratory, round_: Round, vetting: Vetting, model: Any) -> None:
         self._lab, self._round, self._vetting, self._model = lab, round_, vetting, model
         self._report = report_of(lab, round_)
-        reserved = starts_to_close(lab, len(round_.kept) + 1)
-        self._pursuit = Pursuit(lab, round_, self._report, vetting, reserved)
+        self._pursuit = Pursuit(lab, round_, self._report, vetting)
 
     def run(self) -> str | None:
         """Why the campaign stops here, or None if a change was kept."""
@@ -71,15 +68,17 @@ class Exploration:
 
     def _offers(self, specialists: list[Specialist]) -> Iterator[Offer]:
         for specialist in specialists:
-            for offer in specialist.offers():
+            for offer in (*specialist.offers(), *self._from_the_model(specialist)):
                 tried = self._pursuit.attempts_of(offer)
                 if any(each.outcome is None for each in tried) or not (tried or self._repeat(offer.proposal)):
                     yield offer
-            findings = {finding.rule: finding for finding in specialist.findings}
-            for attempt in self._attempts():
-                proposal = attempt.proposal
-                if proposal.author == "model" and attempt.outcome is None and proposal.rule in findings:
-                    yield Offer(proposal, specialist.worth(findings[proposal.rule], _COSTS[proposal.kind]))
+
+    def _from_the_model(self, specialist: Specialist) -> Iterator[Offer]:
+        """Those of earlier rounds too, while their findings stand."""
+        findings = {finding.rule: finding for finding in specialist.findings}
+        for proposal in (attempt.proposal for attempt in self._lab.campaign.attempts):
+            if proposal.author == "model" and proposal.rule in findings:
+                yield Offer(proposal, specialist.worth(findings[proposal.rule], _COSTS[proposal.kind]))
 
     def _urgency(self, offer: Offer) -> tuple[bool, float]:
         """What was begun is finished first."""
@@ -88,12 +87,18 @@ class Exploration:
 
     def _repeat(self, proposal: Proposal) -> str | None:
         for attempt in self._lab.campaign.attempts:
-            is_settled = attempt.round == self._round.number or attempt.outcome not in _WORTH_ANOTHER_SCREEN
-            if is_settled and attempt.proposal.is_same_change(proposal):
-                return (
-                    f"Attempt {attempt.number} is the same change: {attempt.outcome or 'it waits its turn'}."
-                )
+            if attempt.proposal.is_same_change(proposal) and not self._deserves_another_try(attempt):
+                return f"Attempt {attempt.number} is the same change: {attempt.outcome or 'not tried yet'}."
         return None
+
+    def _deserves_another_try(self, attempt: Attempt) -> bool:
+        """A later change may have uncovered its gain, and a screen is cheap."""
+        if attempt.round == self._round.number:
+            return False
+        if attempt.outcome == "not allowed":
+            return self._vetting.allows_unasked(attempt.proposal)
+        is_faulty = attempt.outcome == "unusable" and attempt.proposal.author == "model"
+        return not is_faulty and attempt.outcome in ("screened out", "outdone", "unusable", None)
 
     def _limit(self) -> str | None:
         most = self._lab.bench.pilot.budget.candidates
@@ -106,9 +111,8 @@ class Exploration:
             return False
         here = (self._round.number, specialist.area)
         talks = [each for each in self._lab.campaign.consultations if (each.round, each.area) == here]
-        own = [
-            a for a in self._attempts() if (a.proposal.area, a.proposal.author) == (specialist.area, "model")
-        ]
+        proposed = (attempt for attempt in self._attempts() if attempt.proposal.author == "model")
+        own = [attempt for attempt in proposed if attempt.proposal.area == specialist.area]
         has_results = bool(own) and all(attempt.outcome for attempt in own)
         return not talks or (len(talks) < _CONSULTATIONS and has_results)
 

@@ -3,21 +3,22 @@
 import copy
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from horus_rules.agents.campaign import Campaign
 from horus_rules.agents.changes import Assembly
 from horus_rules.agents.purse import Purse
+from horus_rules.agents.reuse import borrow_screens
+from horus_rules.errors import HorusError
 from horus_rules.experiments import metric_of
-from horus_rules.lab.statistics import Arm
 from horus_rules.lab.verify.bench import Bench
 from horus_rules.lab.verify.experiment import Experiment, experiment_on
 from horus_rules.lab.verify.notebook import Entry, Notebook
 from horus_rules.lab.verify.performance import screen_ratio
 from horus_rules.lab.verify.pilot import Candidate
-from horus_rules.lab.verify.records import ARMS, Claim, Run, finished
+from horus_rules.lab.verify.records import Claim, Run
 from horus_rules.lab.verify.session import Listener, Session, enter
 from horus_rules.masking import Masker, without_secrets
 
@@ -82,33 +83,30 @@ class Laboratory:
         proofs = [change.proof for change in added if change.proof]
         log = r"\A" + "".join(rf"(?=(?s:.*?){p})" for p in proofs) if len(proofs) > 1 else "".join(proofs)
         request = Candidate(name=name, log=log or None)
-        return experiment_on(bench, self.bench_with(candidate).control, request, claim, screened=not final)
+        command = self.bench_with(candidate).control
+        return experiment_on(bench, command, request, claim, screened=not final, campaign=self.campaign.id)
 
-    def enter(self, experiment: Experiment, lenders: Sequence[Arm] = ARMS) -> int:
-        """Its number in the notebook. It borrows the screens of its commands from these arms of others."""
-        earlier = self.notebook.latest(experiment.key)
-        is_outdated = bool(earlier and not self.is_current(earlier))
-        number = (
-            earlier.id if earlier and not is_outdated else enter(self.notebook, experiment, "started", True)
-        )
-        for arm in ARMS:
-            runs = self.notebook.runs(number)
-            if not any(run.arm == arm for run in runs) and (
-                lent := self._screen_of(experiment, arm, lenders)
-            ):
-                lender, run = lent
-                own = {"number": len(runs) + 1, "arm": arm, "borrowed_from": lender}
-                self.notebook.save(
-                    number, run.model_copy(update=own), self.notebook.files(lender, run.number)
-                )
+    def enter(self, experiment: Experiment, again: bool = False) -> int:
+        """Its number in the notebook."""
+        earlier = None if again else self.notebook.latest(experiment.key)
+        number = earlier.id if earlier else enter(self.notebook, experiment, "started", again)
+        borrow_screens(self.notebook, self.campaign, number)
         if number not in self.campaign.experiments:
             self.campaign.experiments.append(number)
         return number
 
-    def is_current(self, entry: Entry) -> bool:
-        """Whether it ran on this release of the engine."""
-        versions = {run.served.version for run in self.notebook.runs(entry.id) if run.served}
-        return versions <= {self.campaign.engine_version}
+    def reopen(self) -> None:
+        """To cancel an experiment skips it in that run of `optimize` alone."""
+        for number in self.campaign.experiments:
+            if self.notebook.state(number) == "cancelled":
+                self.notebook.update(number, state="finished")
+
+    def require_version(self, version: str | None) -> None:
+        if version != (first := self.campaign.engine_version):
+            raise HorusError(
+                f"The engine is now at {version}, and the first capture was of {first}. "
+                "Name a new optimize.folder, and take any older `evidence` out of the pilot file."
+            )
 
     def screen(self, experiment: Experiment, number: int, reserved: int = 0) -> tuple[Entry, float | None]:
         """One start of each arm, and their ratio. Nothing is decided on it but whether to go on."""
@@ -131,22 +129,19 @@ class Laboratory:
         return entry.state != "cancelled" and (has_pairs_left or verdict.awaits == "answers")
 
     def _run(self, experiment: Experiment, number: int, reserved: int, most_pairs: int) -> Entry:
+        def on_run(entry: Entry, run: Run) -> None:
+            self.listener.on_run(entry, run)
+            if run.served:
+                self.require_version(run.served.version)
+
         self.save()
         if self.notebook.state(number) == "cancelled":
             return self.notebook.entry(number)
         bench, pilot = experiment.bench, self.bench.pilot
         budget = self.purse.share_for(self.notebook.runs(number), reserved)
         bench.pilot, bench.most_pairs = pilot.model_copy(update={"budget": budget}), most_pairs
-        (entry,) = Session(self.notebook, [experiment], partial(metric_of, pilot), self.listener).run()
+        listener = replace(self.listener, on_run=on_run)
+        (entry,) = Session(self.notebook, [experiment], partial(metric_of, pilot), listener).run()
         if not most_pairs:
             self.close(number, None)
         return entry
-
-    def _screen_of(self, experiment: Experiment, arm: Arm, lenders: Sequence[Arm]) -> tuple[int, Run] | None:
-        for number in reversed(self.campaign.experiments):
-            commands = self.notebook.entry(number).design.commands
-            for run in finished(self.notebook.runs(number), "sizing"):
-                is_lent = run.screens and run.arm in lenders and not run.borrowed_from
-                if is_lent and commands[run.arm] == experiment.design.commands[arm]:
-                    return number, run
-        return None

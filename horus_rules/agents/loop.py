@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import secrets
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ def run_campaign(path: PathLike, listener: Listener | None, approve: Approve | N
     with Workspace(notebook.path).held(), occupying(notebook, bench, bench.masker, listener):
         lab = Laboratory(bench, notebook, _opened(bench, notebook), listener)
         lab.campaign.stopped, lab.campaign.rechecks = None, []
+        lab.reopen()
         stopped = _explore(lab, Vetting(bench, approve), model)
         lab.say(stopped)
         close(lab, lab.campaign.confirmed)
@@ -78,11 +80,16 @@ def _opened(bench: Bench, notebook: Notebook) -> Campaign:
     terms = (baseline.model_dump(), loads, pilot.targets.model_dump(), pilot.decision.model_dump())
     key = hashlib.sha256(repr(terms).encode()).hexdigest()[:16]
     place = os.path.relpath(notebook.path.resolve(), folder.resolve())
+    gpus = [gpu.name for gpu in bench.gpus]
     if (folder / FILE_NAME).exists():
         campaign = read_campaign(folder)
         if campaign.key != key:
             cause = "this holds a run with another command, workload, targets or `decision` table"
             raise InputError(folder, cause, _ANOTHER)
+        if campaign.gpus != gpus:
+            raise InputError(
+                folder, f"this holds a run on other GPUs ({', '.join(campaign.gpus) or 'none'})", _ANOTHER
+            )
         if campaign.notebook != place or not {e.id for e in notebook.entries()} >= {*campaign.experiments}:
             cause = f"its experiments are in {campaign.notebook}, and not in {notebook.path}"
             raise InputError(folder, cause, f"Bring that notebook back. Or: {_ANOTHER}")
@@ -96,4 +103,6 @@ def _opened(bench: Bench, notebook: Notebook) -> Campaign:
     except OSError as error:
         raise InputError(folder, f"cannot be written ({error.strerror})", _ANOTHER) from None
     fields = {"key": key, "pilot": str(pilot.file.absolute()), "notebook": place, "engine": bench.engine.name}
-    return Campaign.model_validate(fields | {"baseline": baseline, "command": baseline})
+    return Campaign.model_validate(
+        fields | {"id": secrets.token_hex(8), "gpus": gpus, "baseline": baseline, "command": baseline}
+    )

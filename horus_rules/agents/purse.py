@@ -6,7 +6,7 @@ from horus_rules.agents.campaign import Campaign
 from horus_rules.lab.verify.cost import HOUR_S, gpu_hours_spent, starts_made
 from horus_rules.lab.verify.notebook import Notebook
 from horus_rules.lab.verify.pilot import Budget
-from horus_rules.lab.verify.records import Run
+from horus_rules.lab.verify.records import Run, finished
 from horus_rules.units import counted
 
 _TINY = 1e-9  # since a budget of none means no limit
@@ -14,7 +14,7 @@ _TINY = 1e-9  # since a budget of none means no limit
 
 @dataclass(frozen=True)
 class Purse:
-    """What is spent so far. A start to come is taken to cost the mean of those made."""
+    """What is spent so far. A start to come is taken to cost the mean of the timed ones."""
 
     budget: Budget
     starts: int
@@ -27,7 +27,9 @@ class Purse:
         captures = [each.gpu_seconds for each in campaign.rounds if each.gpu_seconds]
         starts, serving = starts_made(runs) + len(captures), gpu_hours_spent(runs) + sum(captures) / HOUR_S
         tuning = sum(attempt.gpu_seconds for attempt in campaign.attempts) / HOUR_S
-        return cls(budget, starts, serving + tuning, serving / max(starts, 1))
+        timed = finished(runs, "timed")  # a start that failed at once says little of those to come
+        a_start = gpu_hours_spent(timed) / len(timed) if timed else serving / max(starts, 1)
+        return cls(budget, starts, serving + tuning, a_start)
 
     def refusal(self, starts: int) -> str | None:
         """Why so many more cannot be afforded."""

@@ -8,8 +8,10 @@ from pathlib import Path
 from horus_rules.agents.briefing import Workshop
 from horus_rules.agents.campaign import Attempt, Outcome, Round
 from horus_rules.agents.changes import Change
+from horus_rules.agents.closing import starts_to_close
 from horus_rules.agents.laboratory import Laboratory
 from horus_rules.agents.proposals import Proposal
+from horus_rules.agents.reuse import result_against
 from horus_rules.agents.search import next_trial
 from horus_rules.agents.specialists import Offer
 from horus_rules.agents.vetting import Vetting
@@ -21,16 +23,11 @@ from horus_rules.lab.verify.claims import claim_of
 from horus_rules.lab.verify.experiment import Experiment
 from horus_rules.lab.verify.notebook import Entry
 from horus_rules.lab.verify.performance import screen_breaks
+from horus_rules.lab.verify.records import finished
 from horus_rules.masking import without_secrets
-from horus_rules.units import SECOND, format_share
+from horus_rules.units import SECOND
 
 TO_CONFIRM = 2 * LOOKS[0].pairs  # the fewest starts that can give a verdict
-_AGAINST = ("refuted", "rejected", "failed", "no effect")
-
-
-class _Refused(Exception):
-    def __init__(self, outcome: Outcome, reason: str) -> None:
-        self.outcome, self.reason = outcome, reason
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,11 @@ class Pursuit:
     round: Round
     report: Report
     vetting: Vetting
-    reserved: int  # starts, for measuring all the changes together
+
+    @property
+    def reserved(self) -> int:
+        """Starts, for the end of the campaign if one more change is kept."""
+        return starts_to_close(self.lab, len(self.round.kept) + 1)
 
     def attempts_of(self, offer: Offer) -> list[Attempt]:
         return [
@@ -52,7 +53,7 @@ class Pursuit:
         """Whatever is done already is not done again."""
         lab, tried = self.lab, self.attempts_of(offer)
         for attempt in tried:
-            if attempt.outcome is None and attempt.screened is None:
+            if attempt.outcome is None:
                 self._screen(attempt)
         while self._may_search(tried) and (
             proposal := next_trial(offer, tried, lab.bench.pilot.optimize.trials)
@@ -66,10 +67,8 @@ class Pursuit:
         )
         for attempt in waiting:
             if attempt.screened is not None and attempt.screened <= 1 + margin:
-                found = (
-                    f"One start gave x{attempt.screened:.3f}, and it takes over {format_share(margin)} more"
-                )
-                self._end(attempt, "screened out", f"{found} to go on. That refutes nothing.")
+                found = f"One start gave x{attempt.screened:.3f}, and it takes x{1 + margin:.3f} to go on"
+                self._end(attempt, "screened out", f"{found}. That refutes nothing.")
             elif attempt is not waiting[0]:
                 self._end(attempt, "outdone", f"Attempt {waiting[0].number} did better in its screen.")
         if waiting and waiting[0].outcome is None:
@@ -103,50 +102,59 @@ class Pursuit:
         return any(run.kind == "timed" for run in runs)
 
     def _screen(self, attempt: Attempt) -> None:
+        """On resuming it is vetted again, since the user may have withdrawn their leave."""
         lab = self.lab
         lab.say(f"Attempt {attempt.number}, {attempt.proposal}")
         try:
+            if reason := self._refusal(attempt):
+                return self._end(attempt, "not allowed", reason)
             attempt.change = attempt.change or self._prepare(attempt)
             experiment = self._design(attempt)
-            self._refuse_what_is_known(experiment, attempt)
-        except _Refused as refusal:
-            return self._end(attempt, refusal.outcome, refusal.reason)
         except HorusError as error:
             return self._end(attempt, "unusable", str(error))
-        # A kept change's own screen was picked for being high, so it would be an unfair control.
-        attempt.experiment = lab.enter(experiment, lenders=["control"])
+        controls = [lab.bench_with(each.kept).control.masked(lab.masker) for each in lab.campaign.rounds]
+        if known := result_against(experiment.design, controls, lab.notebook, lab.campaign):
+            result = f"{known.verdict.result}. {known.verdict.reason.splitlines()[0]}"
+            return self._end(attempt, "known", f"Experiment {known.id} in the notebook tried it: {result}")
+
+        attempt.experiment = lab.enter(experiment)
         entry, attempt.screened = lab.screen(experiment, attempt.experiment, self.reserved)
-        if entry.verdict.result != "open" or entry.state == "cancelled":
+        runs = lab.notebook.runs(entry.id)
+        if entry.verdict.result not in ("open", "kept") or entry.state == "cancelled":
             return self._judged(attempt, entry)
-        if self._has_pairs(attempt):  # it was begun by `verify`
-            attempt.screened = None
-        elif broken := screen_breaks(entry.design, lab.notebook.runs(entry.id)):
+        if any(run.logged is False for run in finished(runs, "sizing", "candidate")):
+            return self._end(
+                attempt, "no effect", f"Its code did not run: the log lacks `{entry.design.log}`."
+            )
+        if broken := screen_breaks(entry.design, runs):
             return self._end(attempt, "screened out", f"In one start, {' and '.join(broken)}.")
         return lab.save()
 
     def _confirm(self, attempt: Attempt) -> None:
-        experiment = self._design(attempt)
-        attempt.experiment = self.lab.enter(experiment, lenders=["control"])
+        assert attempt.experiment
         if attempt.screened:
             self.lab.say(
                 f"Attempt {attempt.number} gave x{attempt.screened:.3f} in its screen. Confirming it."
             )
-        self._judged(attempt, self.lab.confirm(experiment, attempt.experiment, self.reserved))
+        self._judged(attempt, self.lab.confirm(self._design(attempt), attempt.experiment, self.reserved))
+
+    def _refusal(self, attempt: Attempt) -> str | None:
+        """Raises `HorusError` for a patch that does not apply."""
+        proposal, source = attempt.proposal, self.lab.source
+        if reason := self.vetting.of_settings(proposal):
+            return reason
+        if proposal.edits:
+            if not source:
+                raise HorusError("The engine's package was not found, so it cannot be patched.")
+            attempt.diff = overlay.diff_of(source, proposal.edits, self.patches())
+        codes = (attempt.diff, proposal.kernel.source if proposal.kernel else None)
+        unread = filter(None, codes if proposal.has_model_code else ())
+        return next(filter(None, (self.vetting.of_code(str(proposal), code) for code in unread)), None)
 
     def _prepare(self, attempt: Attempt) -> Change:
-        lab, proposal, wanted = self.lab, attempt.proposal, attempt.proposal.configuration
-        if reason := self.vetting.of_settings(proposal):
-            raise _Refused("not allowed", reason)
-        change = Change(words=wanted.words, without=wanted.without, edits=proposal.edits)
-        if proposal.edits:
-            if not lab.source:
-                raise HorusError("The engine's package was not found, so it cannot be patched.")
-            attempt.diff = overlay.diff_of(lab.source, proposal.edits, self.patches())
-            change = change.model_copy(update={"proof": overlay.proof_of(proposal.edits)})
-        codes = (attempt.diff, proposal.kernel.source if proposal.kernel else None)
-        for code in filter(None, codes if proposal.has_model_code else ()):
-            if reason := self.vetting.of_code(str(proposal), code):
-                raise _Refused("not allowed", reason)
+        proposal, wanted = attempt.proposal, attempt.proposal.configuration
+        proof = overlay.proof_of(proposal.edits) if proposal.edits else None
+        change = Change(words=wanted.words, without=wanted.without, edits=proposal.edits, proof=proof)
         return self._with_kernel(attempt, change) if proposal.kernel else change
 
     def _with_kernel(self, attempt: Attempt, change: Change) -> Change:
@@ -179,24 +187,6 @@ class Pursuit:
             raise HorusError("It leaves the server's command as it is.")
         return experiment
 
-    def _refuse_what_is_known(self, experiment: Experiment, attempt: Attempt) -> None:
-        """The same change, on this baseline or on any that the campaign has made of it, under this load."""
-        lab, ours = self.lab, experiment.design
-        controls = [
-            lab.bench_with(each.kept).control.masked(experiment.masker) for each in lab.campaign.rounds
-        ]
-        same = {"changes", "workloads", "targets", "metric", "margin"}
-        for entry in lab.notebook.entries():
-            if (
-                entry.id != attempt.experiment
-                and entry.verdict.result in _AGAINST
-                and entry.design.commands["control"] in controls
-                and entry.design.model_dump(include=same) == ours.model_dump(include=same)
-                and lab.is_current(entry)
-            ):
-                result, reason = entry.verdict.result, entry.verdict.reason.splitlines()[0]
-                raise _Refused("known", f"Experiment {entry.id} in the notebook tried it: {result}. {reason}")
-
     def _judged(self, attempt: Attempt, entry: Entry) -> None:
         is_cancelled = entry.state == "cancelled" and entry.verdict.result == "open"
         self._end(
@@ -205,7 +195,7 @@ class Pursuit:
 
     def _end(self, attempt: Attempt, outcome: Outcome, reason: str) -> None:
         attempt.outcome, attempt.reason = outcome, self.lab.masker.text(reason)
-        if attempt.experiment and outcome in ("screened out", "outdone"):
+        if attempt.experiment and outcome in ("screened out", "outdone", "no effect"):
             self.lab.close(attempt.experiment, f"{outcome.capitalize()}. {reason}")
         self.lab.save()
         self.lab.say(f"Attempt {attempt.number}: {outcome}. {attempt.reason.splitlines()[0]}")

@@ -46,11 +46,7 @@ def begin_round(lab: Laboratory, kept: list[int]) -> None:
     if not kept:
         campaign.engine_version, campaign.source = manifest.engine_version, manifest.source
         campaign.python = manifest.python
-    elif manifest.engine_version != campaign.engine_version:
-        versions = f"from {campaign.engine_version} to {manifest.engine_version}"
-        raise HorusError(
-            f"The engine went {versions} on the way. Name a new optimize.folder, to start again."
-        )
+    lab.require_version(manifest.engine_version)
     report = api.check(capture, **options_of(lab))
     campaign.rounds.append(
         Round(

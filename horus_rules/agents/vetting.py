@@ -1,6 +1,5 @@
-"""What may be tried: by the pilot file, by the user, and by what the notebook already knows."""
+"""What may be tried: by the pilot file, and by the user."""
 
-import os
 from fnmatch import fnmatchcase
 
 from horus_rules.agents import Approve
@@ -8,7 +7,6 @@ from horus_rules.agents.proposals import Proposal
 from horus_rules.engines.controls import CONTROLS
 from horus_rules.lab.verify.bench import PER_START, Bench
 from horus_rules.lab.verify.command import Command, flags_in, setting_named
-from horus_rules.masking import Masker, secrets_in
 
 _OF_THE_MODEL = (
     "served_model_name",
@@ -37,7 +35,7 @@ class Vetting:
     def of_code(self, title: str, code: str) -> str | None:
         """For code that a model wrote. The user is asked once about each text."""
         control, agent = self._bench.control, self._bench.pilot.agent
-        if control.masked(Masker(secrets_in(control.words, control.environment(os.environ)))) != control:
+        if control.masked(self._bench.masker) != control:
             return (
                 "The server's command holds a secret, which a model's code could read. Move it to the shell."
             )
@@ -48,6 +46,12 @@ class Vetting:
         if code not in self._answers:
             self._answers[code] = self._approve(title, code)
         return None if self._answers[code] else "A model wrote its code, and it was not approved."
+
+    def allows_unasked(self, proposal: Proposal) -> bool:
+        agent = self._bench.pilot.agent
+        return not self.of_settings(proposal) and (
+            not proposal.has_model_code or bool(agent and agent.run_code)
+        )
 
     def _of_setting(self, name: str, proposal: Proposal) -> str | None:
         engine, group = self._bench.engine, name.partition(".")[0]

@@ -48,7 +48,7 @@ def optimize(
         entries = {number: notebook.entry(number) for number in campaign.experiments}
         if output is Format.TEXT:
             print_blocks(campaign_blocks(campaign, entries), console())
-        folder = write_bundle(pilot) if bundle else None
+        folder = write_bundle(pilot, reuse=True) if bundle else None
     if output is Format.JSON:
         print_json(
             {

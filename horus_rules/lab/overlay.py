@@ -66,8 +66,8 @@ def build_overlay(package: Path, patches: Sequence[Patch], parent: Path) -> Path
     for patch in patches:
         for file in dict.fromkeys(str(PurePosixPath(edit.file)) for edit in patch):
             texts[file] += _ANNOUNCEMENT.format(proof_of(patch))
-    package = package.absolute()
-    overlay = (parent / _digest(str(package), sorted(texts.items()))).absolute()
+    package = package.parent.resolve() / package.name
+    overlay = (parent / _digest(str(package), sorted(texts.items()))).resolve()
     if os.pathsep in str(overlay):
         raise HorusError(f"{parent}: a search path cannot hold `{os.pathsep}`. Choose another folder.")
     if not overlay.is_dir():

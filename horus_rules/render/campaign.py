@@ -42,7 +42,8 @@ def campaign_blocks(campaign: Campaign, entries: Entries) -> Iterator[Block]:
             ]
         )
     if campaign.kept:
-        yield Heading("The command to keep")
+        is_shown = final and final.verdict.result == "kept"
+        yield Heading("The command to keep" if is_shown else "The command, which has no verdict as a whole")
         yield Code(str(campaign.command))
 
 

@@ -49,10 +49,10 @@ def test_it_mends_one_fault_and_then_the_one_that_was_hidden(monkeypatch, capsys
     assert (final.id, final.design.commands["control"]) == (campaign.final, campaign.baseline)
     assert (final.verdict.result, final.verdict.ratio) == ("kept", pytest.approx(32**0.5, rel=0.01))
     assert final.design.workloads != first.design.workloads and not recheck.verdict.pairs
-    # An experiment's profiled run is the next round's capture, and no screen is made twice for a check.
+    # An experiment's profiled run is the next round's capture, and the final experiment borrows its screens.
     assert Counter(kind for kind, _ in world.started) == {
         "capture": 1,
-        "screen": 5,
+        "screen": 6,
         "timed": 18,
         "profiled": 2,
     }
@@ -62,9 +62,9 @@ def test_it_mends_one_fault_and_then_the_one_that_was_hidden(monkeypatch, capsys
     print_blocks(campaign_blocks(campaign, entries), console())
     text = " ".join(capsys.readouterr().out.split())
     assert "Kept --max-num-seqs 32; without small_cache Measured x5.6" in text
-    assert "2 candidates, 26 starts" in text
+    assert "2 candidates, 27 starts" in text
 
-    assert world.optimize() == campaign and len(world.started) == 26
+    assert world.optimize() == campaign and len(world.started) == 27
 
 
 def test_it_resumes_after_an_interruption_before_any_start(monkeypatch):
@@ -81,7 +81,7 @@ def test_it_resumes_after_an_interruption_before_any_start(monkeypatch):
             world.optimize()
         assert read_campaign(Path("horus-optimize")).stopped is None
     campaign = world.optimize()
-    assert (campaign.kept, len(campaign.attempts), len(world.started)) == ([1, 2], 2, 26)
+    assert (campaign.kept, len(campaign.attempts), len(world.started)) == ([1, 2], 2, 27)
 
 
 def test_the_best_gain_for_its_cost_goes_first_and_nothing_below_the_margin_is_tried(monkeypatch):
@@ -125,7 +125,8 @@ def test_a_candidate_that_fails_harms_or_was_lucky_costs_only_itself_and_is_not_
         *("failed", "rejected", "screened out", "refuted", "not allowed", "kept"),
         "screened out",  # the only one that is given another screen, on the new command
     ]
-    assert (campaign.kept, campaign.final) == ([6], campaign.attempt(6).experiment)
+    # It won among others that had their pairs, so it is measured once more.
+    assert campaign.kept == [6] and campaign.final > campaign.attempt(7).experiment
 
 
 def test_a_change_that_was_hidden_in_its_screen_gets_another(monkeypatch):
@@ -209,7 +210,69 @@ def test_it_keeps_to_the_budget_and_goes_on_when_that_is_raised(monkeypatch, run
     assert len(world.started) <= runs and campaign.stopped.startswith("The budget is spent")
     assert not campaign.kept or world.notebook.entry(campaign.final).verdict.result == "kept"
     write_pilot(flags=HIDING)
-    assert (world.optimize().kept, len(world.started)) == ([1, 2], 26)
+    assert (world.optimize().kept, len(world.started)) == ([1, 2], 27)
+
+
+def test_a_new_folder_measures_anew_and_a_new_engine_is_refused(monkeypatch):
+    found, now = each_until_set(finding("first", 0.9, remedy(a=1))), {"gain": 50, "version": "1.0"}
+    world = Deployment(monkeypatch, lambda flags: 100 + now["gain"] * ("a" in flags), found, lambda _: now)
+    assert world.optimize().kept == [1]
+    now["gain"] = 0
+    write_pilot(optimize='folder = "second"')
+    assert outcomes(world.optimize()) == [("--a 1", "screened out")]
+    now["version"] = "2.0"
+    write_pilot(optimize='folder = "third"')
+    with pytest.raises(HorusError, match=r"now at 2.0, and the first capture was of 1.0"):
+        world.optimize()
+    assert [kind for kind, _ in world.started[-2:]] == ["capture", "screen"]
+
+
+def test_one_mishap_in_the_final_experiment_costs_no_change(monkeypatch):
+    mishap = {"failure": "The port is in use."}
+    world = Deployment(
+        monkeypatch,
+        hiding_speed,
+        hiding_findings,
+        lambda _: mishap if len(world.started) == 23 else {},
+        flags=HIDING,
+    )
+    campaign = world.optimize()
+    assert [world.notebook.entry(number).verdict.result for number in campaign.finals] == ["failed", "kept"]
+    assert campaign.kept == [1, 2] and world.optimize() == campaign
+
+
+def test_what_was_frozen_or_cancelled_is_tried_on_the_next_run(monkeypatch):
+    found = each_until_set(
+        *(finding(name, 0.9 - at / 10, remedy(**{name: 1})) for at, name in enumerate("abc"))
+    )
+    world = Deployment(
+        monkeypatch,
+        lambda flags: 100 + 50 * ("b" in flags),
+        found,
+        optimize='frozen = "a"',
+    )
+    assert outcomes(world.optimize()) == [
+        ("--a 1", "not allowed"),
+        ("--b 1", "kept"),
+        ("--c 1", "screened out"),
+    ]
+    campaign = read_campaign(Path("horus-optimize"))
+    campaign.attempt(3).outcome = "open"
+    campaign.write(Path("horus-optimize"))
+    world.notebook.update(campaign.attempt(3).experiment, state="cancelled")
+    write_pilot()
+    assert outcomes(world.optimize())[2:] == [("--c 1", "screened out"), ("--a 1", "screened out")]
+
+
+def test_a_patch_that_the_server_never_loads_has_no_effect(monkeypatch):
+    Path("vllm").mkdir()
+    Path("vllm/model.py").write_text("A = 1")
+    patch = {"engine": "vllm", "file": "model.py", "old": "1", "new": "2"}
+    found = [finding("slow", 0.5, remedy(patches=[patch]))]
+    world = Deployment(
+        monkeypatch, lambda flags: 100 * len(flags), lambda _: found, source=Path("vllm").resolve()
+    )
+    assert outcomes(world.optimize()) == [("a patch to model.py", "no effect")]
 
 
 def test_another_deployment_or_other_files_in_its_folder_are_refused(monkeypatch):

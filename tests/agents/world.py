@@ -6,16 +6,19 @@ from pathlib import Path
 
 from horus_rules import agents
 from horus_rules.agents import rounds
-from horus_rules.diagnose.report import Change, Finding, Remedy, Report
+from horus_rules.diagnose.report import Change, Finding, Metric, Remedy, Report
 from horus_rules.engines.flags import spell
 from horus_rules.lab import quality
+from horus_rules.lab.verify import gpus
 from horus_rules.lab.verify.notebook import Notebook
 from horus_rules.lab.verify.records import Watched
 from horus_rules.lab.verify.runner import Runner
 from tests.verify.pilots import write_pilot
 from tests.verify.world import LEVEL, World
 
-NOTHING = Report.model_construct(superseded=[], suppressed=[], metrics={})
+NOTHING = Report.model_construct(
+    superseded=[], suppressed=[], metrics={"median_running": Metric.model_construct(value=2)}
+)
 gate_of = cache(quality.judge)
 
 
@@ -98,7 +101,7 @@ class Deployment:
             1,
             runner._runs,
         )
-        world.odd = lambda _: odd
+        world.odd = lambda _: {"machine": dict(gpus.machine_with([]))} | odd
         run = world._run(start)
         if start.kind == "profiled":
             self._capture(name := Path(f"captures/{runner._number}-{run.number}"), flags)

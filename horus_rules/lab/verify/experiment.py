@@ -36,6 +36,7 @@ class Experiment:
         fixed = self.design.model_dump(mode="json", include=parts)
         fixed["workloads"] = [each | {"file": self.bench.workload_digest} for each in fixed["workloads"]]
         fixed["claim"] = self.design.claim and self.design.claim.model_dump(include={"rule", "watch"})
+        fixed |= {"campaign": self.design.campaign} if self.design.campaign else {}
         return hashlib.sha256(json.dumps(fixed, sort_keys=True).encode()).hexdigest()[:16]
 
     @property
@@ -81,9 +82,9 @@ def design_experiment(bench: Bench, request: Candidate, report: Report | None) -
 
 
 def experiment_on(
-    bench: Bench, candidate: Command, request: Candidate, claim: Claim | None, screened: bool = False
+    bench: Bench, candidate: Command, request: Candidate, claim: Claim | None, **more: object
 ) -> Experiment | None:
-    """None if the candidate is the bench's control."""
+    """None if the candidate is the bench's control. `more` has further fields of the design."""
     pilot, engine, control = bench.pilot, bench.engine, bench.control
     commands: dict[Arm, Command] = {"control": control, "candidate": candidate}
     changes = _changes(control, candidate, engine)
@@ -118,8 +119,9 @@ def experiment_on(
             "ignore_flags": pilot.server.ignore_flags,
             "claim": claim,
             "seed": pilot.workload.seed,
-            "screened": screened,
+            "workload_digest": bench.workload_digest,
         }
+        | more
     )
     return Experiment(bench, request, commands, design)
 

@@ -64,7 +64,9 @@ class Design(Record):
     ignore_flags: list[str]
     claim: Claim | None
     seed: int  # of the order of runs
+    workload_digest: str | None = None  # of its file
     screened: bool = False  # whether each arm begins with a screen
+    campaign: str | None = None  # the id of the `optimize` that it is a part of
 
 
 class Start(Record):
