@@ -84,7 +84,8 @@ BENCHMARK = (
 def default_config(shape: Shape) -> Config:
     tile = 1024 if shape.rows <= 256 else 2048
     groups = power_of_two(tile / shape.padded_group, high=power_of_two(shape.groups))
-    return Config(groups, power_of_two(groups * shape.padded_group / 512, high=16))
+    most = 32 if shape.keep else 16  # a second store of the widest rows would spill from 16 warps
+    return Config(groups, power_of_two(groups * shape.padded_group / 512, high=most))
 
 
 def search_space(shape: Shape) -> list[Config]:

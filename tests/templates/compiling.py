@@ -12,6 +12,7 @@ from itertools import product
 from .harness import ON_ONE_GPU, load
 
 INSTRUCTIONS = {"wide reads": "ld.global.v4", "reads ahead": "cp.async.cg", "tf32": ".tf32"}
+NEAR_THE_LIMIT = {"silu_mul_quant": [(load("silu_mul_quant").Shape(16, 28672, keep=True), 100)]}
 compiler = load("_compile")
 
 
@@ -32,7 +33,7 @@ def main(quick):
         wanted = product(template.BENCHMARK + template.REGULAR + template.AWKWARD, compiler.ARCHITECTURES)
         if quick:
             wanted = [*product(template.BENCHMARK[1:2], compiler.ARCHITECTURES), (template.BENCHMARK[-1], 90)]
-        for shape, arch in wanted:
+        for shape, arch in [*wanted, *NEAR_THE_LIMIT.get(template.Shape.template, ())]:
             for line in describe(template, shape, arch):
                 print(json.dumps(line), flush=True)
 
