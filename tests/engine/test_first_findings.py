@@ -72,8 +72,9 @@ def test_the_engine_accepts_the_remedies_and_is_then_well_set(engine, reports, t
     assert {cleared.rule for cleared in report.cleared} >= set(RULES.values())
 
 
+@pytest.mark.parametrize("engine", ["sglang"], indirect=True)
 def test_verify_makes_controlled_runs_of_the_first_remedy(reports, folder):
-    """Two pairs decide nothing about speed. benchmarks/verdicts.py goes on to the verdict."""
+    """Two pairs decide nothing about speed. On vLLM, test_optimize.py goes on to the verdict."""
     pilot = write_pilot(folder / "limit", folder / "pilot.toml", pairs=2)
     for pattern, brief in BRIEF.items():
         pilot.write_text(re.sub(pattern, brief, pilot.read_text()))
