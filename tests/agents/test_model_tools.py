@@ -188,6 +188,7 @@ def test_a_bad_proposal_costs_only_itself(ask, briefing):
         "It is frozen.": proposing("configuration", settings={"max_num_seqs": 8}),
         "edits: Field required": proposing("patch"),
         "not a JSON object": ("propose_patch", '{"finding": "sl'),
+        "cut short?": patch("ids[0]", "'\ud800'"),
         "no such tool": ("run_shell", {"command": "true"}),
         "no sound seam": proposing("kernel", template="moe_gemm", shapes=[MOE], source="launch = None"),
         "lacks k": proposing("kernel", template="skinny_gemm", shapes=[{"m": 1, "n": 8}]),

@@ -7,6 +7,7 @@ from functools import cached_property
 from horus_rules import api
 from horus_rules.agents import runbooks
 from horus_rules.agents.briefing import Briefing
+from horus_rules.agents.model.tools import Function
 from horus_rules.authoring.explain import explain
 from horus_rules.diagnose.loaded import LoadedRun
 from horus_rules.graph.schema import NODES
@@ -18,7 +19,7 @@ _MOST_ROWS = 200
 class Evidence:
     def __init__(self, briefing: Briefing, stack: ExitStack) -> None:
         self._briefing, self._stack = briefing, stack
-        self.tools = [self.query, self.schema, self.search_runbooks]
+        self.tools: list[Function] = [self.query, self.schema, self.search_runbooks]
 
     @cached_property
     def _run(self) -> LoadedRun:

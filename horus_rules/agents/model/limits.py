@@ -60,6 +60,9 @@ class Limits:
             return [f"{spell(flag.name, None, option)}={value}"]
         return shlex.split(spell(flag.name, json.dumps(value) if isinstance(value, list) else value, option))
 
+    def may_set(self, name: str) -> bool:
+        return is_tunable(name) or self._is_allowed(name)
+
     def _is_allowed(self, name: str) -> bool:
         return any(fnmatchcase(name, _plain(each)) for each in self.allowed)
 

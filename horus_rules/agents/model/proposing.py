@@ -10,9 +10,9 @@ from pydantic import Field, FiniteFloat
 from horus_rules import api
 from horus_rules.agents.briefing import Briefing
 from horus_rules.agents.kernels import check_kernel, wanted_by
-from horus_rules.agents.model.limits import Limits, Value, is_tunable, require_patchable
+from horus_rules.agents.model.limits import Limits, Value, require_patchable
 from horus_rules.agents.model.source import Sources
-from horus_rules.agents.model.tools import one_line
+from horus_rules.agents.model.tools import Function, one_line
 from horus_rules.agents.proposals import Configuration, Kernel, Proposal
 from horus_rules.errors import HorusError, did_you_mean
 from horus_rules.lab.overlay import Edit, patched
@@ -29,7 +29,12 @@ class Proposing:
         self._briefing, self._table, self._sources = briefing, table, sources
         self.made: list[Proposal] = []
         patching = [self.propose_patch] * bool(briefing.source)
-        self.tools = [self.search_flags, self.propose_configuration, *patching, self.propose_kernel]
+        self.tools: list[Function] = [
+            self.search_flags,
+            self.propose_configuration,
+            *patching,
+            self.propose_kernel,
+        ]
 
     @cached_property
     def _limits(self) -> Limits:
@@ -48,9 +53,7 @@ class Proposing:
             *(flag for flag in flags if wanted.replace("-", "_") in flag.name.lower()),
             *(flag for flag in flags if wanted in flag.help.lower()),
         ]
-        usable = {
-            flag.name: flag for flag in found if is_tunable(flag.name) or flag.name in self._table.allow
-        }
+        usable = {flag.name: flag for flag in found if self._limits.may_set(flag.name)}
         return [
             {"name": name, "default": flag.default, "help": flag.help[:_LONGEST_HELP]}
             for name, flag in [*usable.items()][:_MOST_FLAGS]
@@ -63,6 +66,8 @@ class Proposing:
 
         For example {"max_num_seqs": 256, "compilation_config.cudagraph_mode": "FULL", "enforce_eager": null}.
         """
+        if not settings:
+            raise HorusError("Give at least one setting.")
         engine, words, without = self._briefing.workshop.engine, list[str](), list[str]()
         given = self._briefing.command.settings(engine)
         for name, value in settings.items():
@@ -77,8 +82,6 @@ class Proposing:
             if not present:
                 raise HorusError(f"The command does not set `{flag.name}`, so that would change nothing.")
             without += present
-        if not settings:
-            raise HorusError("Give at least one setting.")
         change = Configuration(words=tuple(words), without=tuple(without))
         return self._accept(self._vetted(finding, title, reason, configuration=change))
 
@@ -148,6 +151,5 @@ class Proposing:
 
     def _require_no_secret(self, code: str) -> None:
         """Code is recorded and delivered as it is, since masking would break it."""
-        code.encode()
         if any(secret in code for secret in self._briefing.masker.literals):
             raise HorusError("The code holds a secret.")

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from horus_rules.agents.briefing import Briefing
-from horus_rules.agents.model.tools import Masked
+from horus_rules.agents.model.tools import Function, Masked
 from horus_rules.agents.replies import LIMIT
 from horus_rules.errors import HorusError
 from horus_rules.lab.kernels.catalogue import SHARED, template_named, templates
@@ -27,7 +27,8 @@ _CODE_ONLY = (tokenize.NAME, tokenize.OP, tokenize.NUMBER)
 class Sources:
     def __init__(self, briefing: Briefing) -> None:
         self._briefing = briefing
-        self.tools = [*[self.search_source, self.read_source] * bool(briefing.source), self.read_template]
+        of_the_engine: list[Function] = [self.search_source, self.read_source] if briefing.source else []
+        self.tools: list[Function] = [*of_the_engine, self.read_template]
 
     @cached_property
     def package(self) -> Path:

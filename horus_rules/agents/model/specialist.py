@@ -14,7 +14,7 @@ from horus_rules.agents.model.prompts import instructions, situation
 from horus_rules.agents.model.proposing import Proposing
 from horus_rules.agents.model.source import Sources
 from horus_rules.agents.model.talk import Talk, finish
-from horus_rules.agents.model.tools import Toolbox
+from horus_rules.agents.model.tools import Function, Toolbox
 from horus_rules.agents.model.transcript import Transcript
 from horus_rules.lab.verify.pilot_agent import AgentTable
 from horus_rules.masking import Masker
@@ -29,7 +29,7 @@ def advise(briefing: Briefing, table: AgentTable, folder: Path, model: Model) ->
         evidence, sources = Evidence(briefing, stack), Sources(briefing)
         proposing = Proposing(briefing, table, sources)
         drafts = Drafts(briefing, folder / "drafts" / transcript.path.stem)
-        tools = [*evidence.tools, *sources.tools, *proposing.tools, drafts.draft_rule, finish]
+        tools: list[Function] = [*evidence.tools, *sources.tools, *proposing.tools, drafts.draft_rule, finish]
         talk = Talk(model, table, Toolbox(tools, masker), transcript, masker)
         ended = talk.hold(instructions(briefing, table), situation(briefing))
     consultation = Consultation(

@@ -1,5 +1,6 @@
 """Runs a model's calls. A bad call gets a reason for its answer, and never raises."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,9 @@ _LONGEST_REASON = 600
 _TAG = re.compile(r"<(?=\s*/?\s*data\b)", re.IGNORECASE)
 
 
+Function = Callable[..., object]
+
+
 class Masked(str):
     """Text that its tool has masked in its own way."""
 
@@ -29,7 +33,7 @@ class Outcome:
 class Toolbox:
     """Tools run here, one at a time and in this thread, since one may ask the user or need the GPU."""
 
-    def __init__(self, functions: Sequence[Callable[..., object]], masker: Masker) -> None:
+    def __init__(self, functions: Sequence[Function], masker: Masker) -> None:
         self._tools = {each.__name__: Tool[None](each, takes_ctx=False, strict=False) for each in functions}
         self._masker = masker
 
@@ -57,6 +61,7 @@ class Toolbox:
             raise HorusError(f"There is no such tool{did_you_mean(call.tool_name[:100], self._tools)}")
         try:
             arguments = call.args_as_dict(raise_if_invalid=True)
+            json.dumps(arguments, ensure_ascii=False).encode()  # half of a character could not be recorded
         except (ValueError, AssertionError):
             raise HorusError("The arguments are not a JSON object. Were they cut short?") from None
         try:
