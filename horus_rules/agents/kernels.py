@@ -94,7 +94,7 @@ def _cleared(target: Path, source: str | None) -> Path | None:
 
 
 def _change_of(package: Package, name: str, is_untimed: bool) -> Change:
-    proof = (package.log or "").replace(re.escape(package.folder), re.escape(name))
+    proof = (package.log or "").replace(re.escape(package.folder), f".*{re.escape(name)}")
     return Change(
         words=tuple(word.replace(package.folder, PACKAGE) for word in package.change),
         package=name,

@@ -2,14 +2,17 @@ import json
 from dataclasses import replace
 
 import pytest
+from pydantic_ai.messages import ToolCallPart
 
 from horus_rules import api
 from horus_rules.agents.campaign import Attempt
 from horus_rules.agents.model.limits import is_tunable
+from horus_rules.agents.model.tools import Toolbox
 from horus_rules.agents.proposals import Configuration, Proposal
 from horus_rules.authoring.new import new_rule
 from horus_rules.errors import HorusError
 from horus_rules.lab.overlay import Edit
+from horus_rules.masking import Masker
 from tests.agents.talks import CAPTURE, PACKAGE, SECRET, briefing_in, proposing, talk, transcript
 
 SHAPES = [{"m": 1, "n": 8, "k": 8}]
@@ -188,7 +191,6 @@ def test_a_bad_proposal_costs_only_itself(ask, briefing):
         "It is frozen.": proposing("configuration", settings={"max_num_seqs": 8}),
         "edits: Field required": proposing("patch"),
         "not a JSON object": ("propose_patch", '{"finding": "sl'),
-        "cut short?": patch("ids[0]", "'\ud800'"),
         "no such tool": ("run_shell", {"command": "true"}),
         "no sound seam": proposing("kernel", template="moe_gemm", shapes=[MOE], source="launch = None"),
         "lacks k": proposing("kernel", template="skinny_gemm", shapes=[{"m": 1, "n": 8}]),
@@ -208,6 +210,14 @@ def test_a_bad_proposal_costs_only_itself(ask, briefing):
     ]
     assert len(advice.consultation.refused) == len(calls) - 2
     assert (briefing.source / "step.py").read_text() == PACKAGE["step.py"]
+
+
+def test_half_of_a_character_reaches_no_tool():
+    def echo(text: str) -> str:
+        return text
+
+    outcomes = [Toolbox([echo], Masker()).run(ToolCallPart("echo", {"text": each})) for each in "a\ud800"]
+    assert [outcome.failed for outcome in outcomes] == [False, True]
 
 
 def test_a_drafted_rule_is_tested_tried_and_only_saved(ask, tmp_path):
