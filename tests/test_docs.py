@@ -1,15 +1,18 @@
 import re
 import shlex
+from itertools import takewhile
 
 import pytest
+from typer.main import get_command
 
 import horus_rules
 from fixtures.synthetic import Scenario, simulate, write_nsight
+from horus_rules.cli.main import app
 from tests.conftest import ROOT
 from tests.traces import answer_of
 from tools import write_reference
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(language, pages=PAGES):
@@ -54,6 +57,27 @@ def test_the_queries_in_the_docs_run(folder):
         answers = {text: run.query(text).answer().value for text in queries}
     assert answers["decode_step_time / baseline(decode_step_time)"] == 1
     assert answers["max(n for n in range(1, 9) by (1 - pow(0.7, n + 1)) / (1 + 0.1 * n))"] == 4
+
+
+def test_every_command_in_the_docs_has_its_options_and_every_command_is_in_the_docs():
+    text = re.sub(r"\\\n", " ", "\n".join(blocks("sh")))
+    inline = (found for page in PAGES for found in re.findall(r"`(horus-rules [^`]+)`", page.read_text()))
+    lines = [*re.findall(r"(?:^|&& |\| )(horus-rules .*?)(?= &&| \||$)", text, re.MULTILINE), *inline]
+    root, named, unknown = get_command(app), set(), []
+    for line in lines:
+        command, words = root, re.sub(r"""(?s)'.*?(?:'|$)|".*?"|#.*|[\[\]]""", " ", line).split()[1:]
+        while words and words[0] in getattr(command, "commands", ()):
+            command = command.commands[words.pop(0)]
+            named.add(id(command))
+        options = {name for each in command.params for name in (*each.opts, *each.secondary_opts)} | {
+            "--help"
+        }
+        given = (word.partition("=")[0] for word in takewhile(lambda word: word != "--", words))
+        wrong = [word for word in given if re.fullmatch(r"--?[a-z][\w-]*", word) and word not in options]
+        is_no_command = command is root and words and not words[0].startswith("-")
+        unknown += [line] * bool(wrong or is_no_command)
+    assert unknown == []
+    assert [name for name, command in root.commands.items() if id(command) not in named] == []
 
 
 def test_the_commands_and_python_in_the_docs_run(cli, folder, monkeypatch, capsys):

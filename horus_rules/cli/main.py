@@ -14,6 +14,7 @@ from horus_rules.cli.check import check
 from horus_rules.cli.common import OUR_BUG
 from horus_rules.cli.compare import compare
 from horus_rules.cli.diff import diff
+from horus_rules.cli.doctor import doctor
 from horus_rules.cli.estimate import estimate
 from horus_rules.cli.explore import explore
 from horus_rules.cli.lsp import lsp
@@ -25,7 +26,6 @@ from horus_rules.cli.verify import init, verify
 app = typer.Typer(
     help="Finds where vLLM and SGLang lose throughput, from traces, logs and their source.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -60,6 +60,7 @@ app.command()(init)
 app.command()(verify)
 app.command()(optimize)
 app.command()(bundle)
+app.command()(doctor)
 app.command()(lsp)
 app.command()(mcp)
 app.add_typer(kernels.app, name="kernels")
