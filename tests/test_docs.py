@@ -60,9 +60,9 @@ def test_the_queries_in_the_docs_run(folder):
 
 
 def test_every_command_in_the_docs_has_its_options_and_every_command_is_in_the_docs():
-    text = re.sub(r"\\\n", " ", "\n".join(blocks("sh")))
+    text = re.sub(r"\\\n", " ", "\n".join(blocks(r"\w*")))
     inline = (found for page in PAGES for found in re.findall(r"`(horus-rules [^`]+)`", page.read_text()))
-    lines = [*re.findall(r"(?:^|&& |\| )(horus-rules .*?)(?= &&| \||$)", text, re.MULTILINE), *inline]
+    lines = [*re.findall(r"(?:^|^\$ |&& |\| )(horus-rules .*?)(?= &&| \||$)", text, re.MULTILINE), *inline]
     root, named, unknown = get_command(app), set(), []
     for line in lines:
         command, words = root, re.sub(r"""(?s)'.*?(?:'|$)|".*?"|#.*|[\[\]]""", " ", line).split()[1:]
