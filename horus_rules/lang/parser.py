@@ -14,6 +14,7 @@ from lark.lark import PostLex
 
 from horus_rules import cache
 from horus_rules.lang import outline, slips
+from horus_rules.lang.quick_parser import QuickParser
 from horus_rules.lang.recovery import Recovery, Stop
 from horus_rules.lang.source import Place, Problem, RuleError, Source, Syntax
 from horus_rules.resources import GRAMMAR
@@ -64,9 +65,16 @@ def parser(keep_all_tokens: bool = False) -> Lark:
     return built
 
 
+@functools.cache
+def quick_parser(start: str) -> QuickParser:
+    return QuickParser(parser(), start)
+
+
 @functools.lru_cache(maxsize=512)
 def parse_file(source: Source) -> ParsedFile:
     """Goes on after each mistake, so that one pass finds them all."""
+    if tree := quick_parser("file").parse(source.text):
+        return ParsedFile(subtrees(tree), [], [])
     recovery = Recovery(source)
     for _ in range(_MOST_ATTEMPTS):
         try:
@@ -80,6 +88,8 @@ def parse_file(source: Source) -> ParsedFile:
 
 def parse_expression(source: Source, start: int = 0, end: int | None = None) -> Syntax:
     """Parses a stretch of the source. Blanks stand for what comes before, so that positions stay true."""
+    if tree := quick_parser("query").parse(source.text, start, end):
+        return subtrees(tree)[0]
     text = " " * start + source.text[start:end]
     try:
         return subtrees(parser().parse(text, start="query"))[0]
