@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-from lark import Token
+from lark import Token, Tree
 
 from horus_rules.errors import did_you_mean
 from horus_rules.graph.schema import NODES
@@ -119,6 +119,15 @@ class _Checker:
                 scope.seen.append(Seen(syntax, scope, value))
 
     def _value(self, syntax: Syntax, scope: Scope) -> Value:
+        match syntax.data, syntax.children:  # over half of all there are
+            case "name", [Token() as word]:
+                return _name(str(word), scope)
+            case "attribute", [Tree() as base, Token() as word]:
+                value = self.check(base, scope, anything)
+                try:
+                    return member(value, str(word))
+                except Mistake as mistake:
+                    raise scope.source.error(word, str(mistake)) from None
         parts, words = subtrees(syntax), tokens(syntax)
 
         def each(expect: Callable[[Value], T], among: list[Syntax] = parts) -> tuple[T, ...]:
@@ -131,12 +140,6 @@ class _Checker:
                 return string_literal(words[0])
             case "none":
                 return ir.MISSING
-            case "name":
-                return _name(words[0], scope)
-            case "attribute":
-                (base,) = each(anything)
-                with blaming(words[0], scope):
-                    return member(base, words[0])
             case "call":
                 return self._call(words[0], parts, scope)
             case "listing":
@@ -173,7 +176,7 @@ class _Checker:
         return arithmetic(_ARITHMETIC[syntax.data], *each(anything))
 
     def _call(self, name: Token, arguments: list[Syntax], scope: Scope) -> Value:
-        binding = scope.names.get(name)
+        binding = scope.find(name)
         if isinstance(binding, Definition):
             return self._expand(binding, arguments, scope)
         if isinstance(binding, Named) and binding.value is None:
@@ -199,7 +202,7 @@ class _Checker:
         """A loop variable keeps its value, where its expression written out would be computed again."""
         values: dict[Var, Scalar] = {}
         for name, binding in self._loops:
-            if scope.names.get(name) is binding and isinstance(binding, Named) and binding.value:
+            if scope.find(name) is binding and isinstance(binding, Named) and binding.value:
                 scope = scope.bind(name, held(binding.value, values))
         return substituted(in_baseline(self.check(argument, scope, anything)), values)
 
@@ -260,7 +263,7 @@ def _body(clause: Syntax) -> Syntax:
 
 
 def _name(name: str, scope: Scope) -> Value:
-    match scope.names.get(name):
+    match scope.find(name):
         case Definition(parameters=parameters):
             raise Mistake(f"`{name}` is a function; write `{name}({', '.join(parameters)})`")
         case Deferred() as deferred:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from horus_rules.graph.members import Many
 from horus_rules.lang.types import BOOL, NOTHING, RECORD, Entity, Type
@@ -16,21 +16,22 @@ T = TypeVar("T")
 class Part:
     """What `traversal` looks inside. Parts never change, and one may stand in many expressions."""
 
+    __match_args__: ClassVar[tuple[str, ...]] = ()
+
     def values_of_fields(self) -> list[Any]:
-        return [getattr(self, name) for name in getattr(self, "__match_args__", ())]
+        return [*map(self.__getattribute__, self.__match_args__)]
 
     def __reduce__(self) -> tuple[Any, ...] | str:
         """What is remembered holds in one process only, and the constants below are known by identity."""
-        named = (name for name in ("MISSING", "TRUE", "FALSE", "RUN") if globals()[name] is self)
-        return next(named, None) or (type(self), tuple(self.values_of_fields()))
+        return _NAMED.get(id(self)) or (type(self), tuple(self.values_of_fields()))
 
 
 def remembered(function: Callable[[P], T]) -> Callable[[P], T]:
     """Keeps the result on the part, so that a shared part is looked through once."""
 
     def remembering(part: P) -> T:
-        if (result := vars(part).get(key)) is None:
-            result = vars(part)[key] = function(part)
+        if (result := part.__dict__.get(key)) is None:
+            result = part.__dict__[key] = function(part)
         return result
 
     key = f"_{function.__name__}"
@@ -193,6 +194,7 @@ Value = Element | Collection
 
 MISSING, TRUE, FALSE = Const(None, NOTHING), Const(True, BOOL), Const(False, BOOL)
 RUN = Const(0, Entity("run"))
+_NAMED = {id(MISSING): "MISSING", id(TRUE): "TRUE", id(FALSE): "FALSE", id(RUN): "RUN"}
 
 
 def known(element: Element) -> Scalar:

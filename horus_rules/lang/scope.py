@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from lark import Token
 
@@ -73,4 +73,13 @@ class Scope:
     seen: list[Seen] | None = None
 
     def bind(self, name: Token, value: Value | None) -> Scope:
-        return replace(self, names=self.names.new_child({str(name): Named(self.source.place(name), value)}))
+        named: dict[str, Binding] = {str(name): Named(self.source.place(name), value)}
+        return Scope(self.source, self.names.new_child(named), self.seen)
+
+    def find(self, name: str) -> Binding | None:
+        """`names.get`, which is slow for the checker's tens of thousands of names."""
+        name = str(name)  # a token is compared in Python
+        for names in self.names.maps:
+            if name in names:
+                return names[name]
+        return None

@@ -127,13 +127,14 @@ class Errors:
 
 def every(function: Callable[[T], U], items: Iterable[T]) -> tuple[U, ...]:
     """`map`, which goes on after an error and then raises all of them."""
-    errors, results = Errors(), []
+    errors, results = [], []
     for item in items:
-        try:  # `errors.caught()` would add a twentieth to checking a rule
+        try:  # `Errors.caught` would add a twentieth to checking a rule
             results.append(function(item))
         except RuleError as error:
-            errors.add(error)
-    errors.raise_any()
+            errors.append(error)
+    if errors:
+        raise RuleError(*(problem for error in errors for problem in error.problems))
     return tuple(results)
 
 

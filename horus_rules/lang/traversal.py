@@ -7,6 +7,8 @@ from horus_rules.lang.ir import Branch, Collection, Const, Get, InBaseline, Part
 
 P = TypeVar("P", bound=Part)
 
+_LEAVES = (Var, Const)
+
 
 @remembered
 def children(part: Part) -> list[Part]:
@@ -15,7 +17,7 @@ def children(part: Part) -> list[Part]:
     for each in pending:
         if isinstance(each, Part):
             found.append(each)
-        elif isinstance(each, tuple):
+        elif type(each) is tuple:
             pending += each
     return found
 
@@ -32,7 +34,7 @@ def extent(part: Part) -> tuple[int, int]:
     """Its size and depth, with each shared part counted wherever it is used."""
     size = depth = 0
     for inner_size, inner_depth in map(extent, children(part)):
-        size, depth = size + inner_size, max(depth, inner_depth)
+        size, depth = size + inner_size, depth if depth > inner_depth else inner_depth
     return size + 1, depth + 1
 
 
@@ -46,7 +48,7 @@ def rewritten(part: P, change: Callable[[Part], Part | None]) -> P:
             return each
         if changed := change(each):
             return changed
-        return each if isinstance(each, Var | Const) else type(each)(*map(visit, each.values_of_fields()))
+        return each if isinstance(each, _LEAVES) else type(each)(*map(visit, each.values_of_fields()))
 
     copy: P = visit(part)
     return copy
@@ -101,9 +103,10 @@ def _outer_paths(part: Part) -> list[tuple[Var, Scalar]]:
     """Each longest path that starts from a variable bound outside, with that variable."""
     if isinstance(part, Var | Get) and isinstance(root := path_to(part)[-1], Var):
         return [(root, part)]
-    bound = _bound_by(part)
-    found = (each for child in children(part) for each in _outer_paths(child))
-    return list(dict.fromkeys(each for each in found if each[0] not in bound))
+    bound, inner = _bound_by(part), [*filter(None, map(_outer_paths, children(part)))]
+    if len(inner) < 2 and not bound:
+        return inner[0] if inner else []
+    return [*{each: None for paths in inner for each in paths if each[0] not in bound}]
 
 
 def _bound_by(part: Part) -> list[Var]:
