@@ -3,9 +3,11 @@ import os
 import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
+from sqlite_utils import Database
 from typer.testing import CliRunner
 
 from horus_rules.cli.main import app
@@ -26,6 +28,18 @@ def pytest_configure(config):
         cache = TemporaryDirectory(prefix="horus-tests-", ignore_cleanup_errors=True)
         os.environ["XDG_CACHE_HOME"] = cache.name
         config.add_cleanup(cache.cleanup)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def notebooks_do_not_wait_for_the_disk():
+    """That guards against a power cut, and would take most of an experiment's time here."""
+
+    def unsynced(connection, **options):
+        connection.execute("PRAGMA synchronous = OFF")
+        return Database(connection, **options)
+
+    with patch("horus_rules.lab.verify.notebook.Database", unsynced):
+        yield
 
 
 @pytest.fixture(scope="session")
