@@ -28,6 +28,8 @@ class Case:
     file_name: str
     build: Callable[[Path, Path], int]
     peer: Peer
+    least_ratio: float = 5  # of the peer's time to ours, from an empty cache
+    least_cached_ratio: float = 20
 
     def prepare(self, corpus: Path, cache: Path) -> Input:
         path = cache / self.file_name
@@ -45,6 +47,9 @@ CASES = (
     Case("Nsight, whole capture", "nsight", NSIGHT_SOURCE, "whole.sqlite", repeat_nsight.whole_capture, NSYS),
     Case("Nsight, all decode", "nsight", NSIGHT_SOURCE, "decode.sqlite", repeat_nsight.steady_decode, NSYS),
     Case("Kineto, one SGLang rank", "kineto", KINETO_SOURCE, "rank-0.json", repeat_kineto.whole_trace, HTA),
+    Case(
+        "Kineto, as captured", "kineto", KINETO_SOURCE, "ordinary.json", repeat_kineto.as_captured, HTA, 2, 2
+    ),
 )
 
 

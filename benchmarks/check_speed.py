@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 from .cases import CASES, Case, Input, cache_folder
 from .measure import Measurement, describe_cpu, measure
 
-MIN_RATIO = 4
 MAX_GB = 1.5
 HORUS = Path(sys.executable).with_name("horus-rules")
 COLUMNS = ("Input", "Peer", "Peer time", "Our time", "Ratio", "Cached", "Peer memory", "Our memory")
@@ -44,8 +43,14 @@ class Result:
 
     def misses(self) -> list[str]:
         misses = []
-        if self.ratio < MIN_RATIO:
-            misses.append(f"{self.case.title}: {self.ratio:.2f} times the peer's speed, under {MIN_RATIO}")
+        for cache, ratio, least in (
+            ("cold", self.ratio, self.case.least_ratio),
+            ("cached", _seconds(self.peer) / _seconds(self.cached), self.case.least_cached_ratio),
+        ):
+            if ratio < least:
+                misses.append(
+                    f"{self.case.title}, {cache}: {ratio:.2f} times the peer's speed, under {least}"
+                )
         if (memory := _gigabytes(self.cold + self.cached)) > MAX_GB:
             misses.append(f"{self.case.title}: {memory:.2f} GB of memory, over {MAX_GB}")
         return misses

@@ -12,6 +12,12 @@ ID_STRIDE = 1_000_000  # above every id in the source
 ID_ARGUMENTS = ("correlation", "External id", "Ev Idx", "Python id", "Python parent id")
 
 
+def as_captured(source: Path, target: Path) -> int:
+    """Only unpacks it. Returns the number of kernels."""
+    target.write_bytes(content := gzip.decompress(source.read_bytes()))
+    return sum(event.get("cat") == "kernel" for event in json.loads(content)["traceEvents"])
+
+
 def whole_trace(source: Path, target: Path) -> int:
     """Returns the number of kernels."""
     header = json.loads(gzip.decompress(source.read_bytes()))
