@@ -27,7 +27,7 @@ def next_experiment(findings: list[Finding], inputs: list[Input], engine: str | 
 
 def _experiment(finding: Finding, remedy: Remedy, inputs: list[Input], engine: str | None) -> Experiment:
     captures = [str(Path(each.path).parent) for each in inputs if each.kind == "capture"]
-    init = shlex.join(captures) if len(captures) == 1 else f'{_named(inputs)} --command "$SERVER"'
+    init = shlex.join(captures) if len(captures) == 1 else f'{as_arguments(inputs)} --command "$SERVER"'
     change = f"--remedy {remedy.name}" if remedy.is_of_flags else '--change "$CHANGE"'
     by_hand = f"The same, with $CHANGE: flags or variables that apply the remedy `{remedy.name}`."
     changes = _described(remedy.changes) if engine else f"The same, with the remedy `{remedy.name}`."
@@ -43,7 +43,7 @@ def _experiment(finding: Finding, remedy: Remedy, inputs: list[Input], engine: s
     )
 
 
-def _named(inputs: list[Input]) -> str:
+def as_arguments(inputs: list[Input]) -> str:
     paths = [each.path for each in inputs]
     return shlex.join(
         paths if len(paths) <= _MOST_NAMED else [os.path.commonpath(map(os.path.abspath, paths))]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from horus_rules.diagnose.costs.report import CostLedger
-from horus_rules.diagnose.experiment import _named
+from horus_rules.diagnose.experiment import as_arguments
 from horus_rules.diagnose.report import (
     Change,
     Evidence,
@@ -203,7 +203,7 @@ def _fields(shape: dict[str, Any], names: list[str]) -> str:
 
 def _tune(remedy: Remedy, report: Report) -> str:
     rule = next((each.rule for each in report.findings if any(remedy is own for own in each.remedies)), None)
-    return f"Next: `horus-rules kernels tune {_named(report.inputs)} --rule {rule}`." if rule else ""
+    return f"Next: `horus-rules kernels tune {as_arguments(report.inputs)} --rule {rule}`." if rule else ""
 
 
 def _search(change: Change) -> str:
