@@ -28,8 +28,16 @@ class ForeignFileError(InputError):
             path,
             cause,
             "Give an Nsight Systems or PyTorch profiler trace, a capture folder, or a server's log, "
-            "metrics or benchmark results, plain or gzipped.",
+            "metrics or benchmark results, plain, gzip or zstd.",
         )
+
+
+class CutShortError(InputError):
+    """The file stops too soon. A reader that can trust what came before it catches this."""
+
+    @property
+    def warning(self) -> str:
+        return f"Only the lines before a cut were read: {self.cause}."
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

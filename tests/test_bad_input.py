@@ -27,10 +27,10 @@ def half(content):
 BAD = {
     "empty": (lambda good: b"", "empty"),
     "empty gzip": (lambda good: gzip.compress(b""), "empty"),
-    "cut JSON": (lambda good: half(good["json"]), "cut short"),
     "cut in the header": (lambda good: b'{"schemaVersion": 1, "deviceProp', "cut short"),
-    "cut in the trailer": (lambda good: good["json"].rstrip()[:-1], "cut short"),
-    "cut gzip": (lambda good: half(gzip.compress(good["json"])), "cut short"),
+    "cut gzip of a database": (lambda good: half(gzip.compress(good["sqlite"])), "cut short"),
+    "cut gzip of metrics": (lambda good: gzip.compress(b"# TYPE vllm:a gauge\n" * 999)[:-12], "cut short"),
+    "bad zstd": (lambda good: b"\x28\xb5\x2f\xfd" + b"\xff" * 99, "zstd stream is damaged"),
     "cut database": (lambda good: half(good["sqlite"]), "cut short"),
     "bad gzip": (lambda good: gzip.compress(good["json"])[:-8] + b"\0" * 8, "damaged"),
     "holed JSON": (lambda good: half(good["json"]) + b'"\0\0]}:' + half(good["json"]), "damaged"),
@@ -68,7 +68,7 @@ def test_missing_files_and_empty_folders(cli, tmp_path):
     assert result.exit_code == 2 and "holds no" in result.stderr
 
 
-@pytest.mark.parametrize("lost", [lambda whole: half(whole), lambda whole: b""], ids=["cut", "empty"])
+@pytest.mark.parametrize("lost", [lambda whole: whole[:40], lambda whole: b""], ids=["cut", "empty"])
 def test_a_damaged_rank_in_a_folder_is_not_skipped(cli, tmp_path, good, lost):
     (tmp_path / "rank-0.json").write_bytes(good["json"])
     (tmp_path / "rank-1.json").write_bytes(lost(good["json"]))

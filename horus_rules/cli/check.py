@@ -87,6 +87,9 @@ def _gate(report: Report, limit: float, named: str) -> None:
     if above := report.above(limit):
         print(f"Above {format_share(limit)}: {', '.join(each.rule for each in above)}", file=sys.stderr)
         raise typer.Exit(ABOVE_LIMIT)
+    if report.partial:
+        cut = ", ".join(report.partial)
+        raise HorusError(f"{cut}: only a part could be read, so --fail-above cannot pass it. Give the whole.")
     if report.is_empty:
         raise HorusError(f"{named}: the input is empty of anything to judge, so --fail-above cannot pass it.")
     if report.failed:

@@ -1,6 +1,5 @@
 """Puts files into a bundle. Each passes through the scrubber, and what stays behind is noted."""
 
-import gzip
 import json
 import re
 import shutil
@@ -103,7 +102,7 @@ class Packer:
         with TemporaryDirectory(dir=self.folder) as scratch:  # masking a database moves it
             try:
                 copy_masked(_unpacked(source, Path(scratch, "trace")), self.folder / name, self.masker)
-            except (InputError, sqlite3.Error, EOFError, gzip.BadGzipFile):
+            except (InputError, sqlite3.Error):
                 self.left_out.append(f"{source}, which is damaged.")
 
     def _json(self, text: str, indent: int | None = None) -> str:
@@ -113,7 +112,7 @@ class Packer:
     def _read(self, source: Path) -> str | None:
         try:
             with open_content(source) as content:
-                raw = content.read()
+                raw = content.whole()
         except InputError as error:
             self.left_out.append(f"{source}: {error.cause}.")
             return None
@@ -140,9 +139,6 @@ def _unpacked(source: Path, copy: Path) -> Path:
     """A copy, which is unpacked if it is a database: those are masked by their tables."""
     with open_content(source) as content:
         is_database = content.read(16) == b"SQLite format 3\0"
-    with (
-        (gzip.open if is_database and content.compressed else open)(source, "rb") as file,
-        copy.open("wb") as to,
-    ):
+    with open_content(source) if is_database else source.open("rb") as file, copy.open("wb") as to:
         shutil.copyfileobj(file, to)
     return copy

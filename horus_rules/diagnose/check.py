@@ -63,6 +63,7 @@ def diagnose(analysis: Analysis, advance: Callable[[float], None]) -> report.Rep
             thresholds=settings.thresholds,
         ),
         warnings=warnings,
+        partial=notes.partial,
     )
 
 

@@ -343,6 +343,7 @@ class Report(_Model):
     headline: Headline | None = None
     costs: CostLedger | None = None
     costs_need: list[Missing] = []
+    partial: list[str] = []  # the inputs that were cut short, and judged only in part
 
     def above(self, limit: float) -> list[Finding]:
         """What `--fail-above` fails on. A symptom counts while one of its causes is reported."""

@@ -132,6 +132,7 @@ class Facts:
     benchmarks: list[Benchmark] = field(default_factory=list)
     totals: list[Total] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    cut: str | None = None  # if the file stops too soon, the warning that says so
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from horus_rules.graph.model import Graph
 from horus_rules.ingest.collectives import match_collectives
 from horus_rules.ingest.derive.assemble import assemble
 from horus_rules.ingest.derive.passes import describe_passes
+from horus_rules.ingest.fragments import end_together
 from horus_rules.ingest.inputs import Inputs
 from horus_rules.ingest.merge import merge
 from horus_rules.ingest.oddities import oddities_of_file, oddities_of_servers, oddities_of_traces
@@ -41,6 +42,7 @@ def load(inputs: Inputs, progress: Progress) -> Graph:
     devices.rank = np.arange(len(devices)) if ranks is None else np.array(ranks, np.int64)
     # The same GPU index twice is the sign of several machines.
     match_collectives(graph["kernels"], several_clocks=len({clue.device for clue in clues}) < len(clues))
+    end_together(graph, [part.is_cut for part in parts for _ in part.clues])
     add_servers(graph, servers.all, found.records, found.index, inputs.hardware, inputs.gpu)
     describe_passes(graph)
 
@@ -51,7 +53,9 @@ def load(inputs: Inputs, progress: Progress) -> Graph:
         | {"model": model_name(start.model)}
         for number, start in enumerate(found.starts, 1)
     ]
+    notes.partial = [*map(str, found.partial)]
     notes.warnings = [
+        *(f"{path.name}: " * (len(found.kinds) > 1) + said for path, said in found.partial.items()),
         *(oddities_of_traces(graph, [line for part in parts for line in part.diagnostics]) if parts else ()),
         *oddities_of_servers(graph, found.index),
         *["The traces do not tell their ranks apart, so ranks follow the inputs' order."] * (ranks is None),

@@ -50,6 +50,11 @@ def merge(graphs: Sequence[Graph]) -> Graph:
     )
 
 
+def shift(graph: Graph, by: int) -> None:
+    for table in graph.tables.values():
+        table.columns.update({name: table.columns[name] + by for name in _TIMES if name in table.columns})
+
+
 def _origin(graphs: Sequence[Graph]) -> int:
     for owners in ("devices", "hosts"):
         with_events = [graph[owners][graph[owners].last != 0] for graph in graphs]

@@ -26,11 +26,13 @@ class Survey:
     starts: list[Facts] = field(default_factory=list)  # of a log that has several
     chosen_start: int | None = None
     warnings: list[str] = field(default_factory=list)
+    partial: dict[Path, str] = field(default_factory=dict)  # files that were cut short, and what was read
     _skipped: defaultdict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
 
     def skip(self, path: Path, reason: str) -> None:
         self._skipped[reason].append(path)
         self.kinds.pop(path, None)
+        self.partial.pop(path, None)
         self.records = [record for record in self.records if record.path != path]
 
     def skipped(self) -> list[str]:
@@ -72,6 +74,8 @@ def _sort(file: InputFile, found: Survey, paths: set[Path], run: int | None) -> 
         found.skip(file.path, "its export is beside it")
     elif recording.recognises(head):
         found.recordings[path], found.kinds[path] = recording.read_recording(path), "recorder"
+        if cut := found.recordings[path].cut:
+            found.partial[path] = cut
     elif _is_index(head):
         found.index, found.kinds[path] = found.index or read_index(path), "source-index"
     elif head and not (kind and '"traceEvents"' in head) and (form := _format_of(head)):
@@ -93,6 +97,8 @@ def _format_of(head: str) -> Format | None:
 
 def _one_start(path: Path, form: Format, found: Survey, run: int | None) -> list[Facts]:
     starts = form.read(path)
+    if starts and starts[-1].cut:
+        found.partial[path] = starts[-1].cut
     if len(starts) < 2 or form.kind != LOG:
         return starts
     if run is not None and not 1 <= run <= len(starts):

@@ -75,6 +75,9 @@ class Trace:
     devices: list[Device] = field(default_factory=list)
     hosts: list[Host] = field(default_factory=list)
     header_rank: int | None = None
+    has_no_gpu: bool = False  # by the header
+    base: int = 0  # what the header said to add to each time
+    cut: str | None = None  # if the file stops among its events, the warning that says so
     command: str = ""
     synthetic: bool = False
     warnings: list[str] = field(default_factory=list)

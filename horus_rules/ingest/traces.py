@@ -11,7 +11,9 @@ from horus_rules.errors import ForeignFileError
 from horus_rules.graph.model import Graph
 from horus_rules.ingest.derive.assemble import assemble
 from horus_rules.ingest.files import Advance, Kind
+from horus_rules.ingest.fragments import keep_trusted
 from horus_rules.ingest.inputs import InputFile
+from horus_rules.ingest.merge import shift
 from horus_rules.ingest.ranks import RankClues, rank_clues
 from horus_rules.ingest.server.grouping import Servers
 from horus_rules.ingest.server.schedule import add_collections
@@ -29,6 +31,8 @@ class Part:
     graph: Graph
     clues: list[RankClues]
     diagnostics: list[str]
+    base: int
+    is_cut: bool
 
 
 def read_traces(found: Survey, servers: Servers, progress: Progress) -> list[Part]:
@@ -46,13 +50,26 @@ def read_traces(found: Survey, servers: Servers, progress: Progress) -> list[Par
                 raise
             found.skip(file.path, "not a kind that is read")
             continue
+        if trace.cut:
+            keep_trusted(trace)
+            found.partial[file.path] = trace.cut
         server = servers.index_of(file.path)
         add_collections(trace, [] if server is None else servers.all[server].recordings)
         graph = assemble(trace)
         if server is not None:
             graph["hosts"].server[:] = server
-        parts.append(Part(file, graph, rank_clues(trace, graph["devices"].host.tolist()), trace.diagnostics))
+        clues = rank_clues(trace, graph["devices"].host.tolist())
+        parts.append(Part(file, graph, clues, trace.diagnostics, trace.base, bool(trace.cut)))
+    _lend_base(parts)
     return _without_doubles(parts, found)
+
+
+def _lend_base(parts: list[Part]) -> None:
+    """Some versions write the clock's base after the events, where a cut loses it. Ranks share theirs."""
+    if len(bases := {part.base for part in parts} - {0}) == 1:
+        for part in parts:
+            if part.is_cut and not part.base and len(part.graph["devices"]):
+                shift(part.graph, *bases)
 
 
 def _read(path: Path, kind: Kind, advance: Advance) -> Trace:

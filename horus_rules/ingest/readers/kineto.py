@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from horus_rules.errors import ForeignFileError
+from horus_rules import limits
+from horus_rules.errors import ForeignFileError, InputError
 from horus_rules.graph.table import Table, concat, follow
 from horus_rules.graph.vocabulary import Direction
 from horus_rules.ingest.files import Advance, open_content
@@ -31,6 +32,9 @@ def read_kineto(path: Path, advance: Advance) -> Trace:
     with open_content(path, advance) as content:
         stream = EventStream(content, trace)
         chunks = [_renumbered(chunk, trace, tracks) for chunk in stream.parse(parse_chunk)]
+    if max(len({pid for pid, _ in tracks.threads.all()}), len(tracks.gpus.all())) > limits.TRACKS:
+        cause = f"it has over {limits.TRACKS:,} processes or GPUs"
+        raise InputError(path, cause, "Give each rank's own file, and not a merge of them.")
     trace.activities = concat([chunk.activities for chunk in chunks])
     trace.calls = concat([chunk.calls for chunk in chunks])
     trace.spans = concat([chunk.spans for chunk in chunks])
@@ -67,14 +71,16 @@ def _apply_header(trace: Trace, header: dict[str, Any]) -> None:
     rank = distributed.get("rank") if isinstance(distributed, dict) else None
     trace.header_rank = rank if isinstance(rank, int) and 0 <= rank < 2**31 else None
     trace.synthetic = header.get("synthetic") is True
+    trace.has_no_gpu = header.get("deviceProperties") == []
 
     base = header.get("baseTimeNanoseconds")
+    trace.base = base if isinstance(base, int) and 0 < base < 2**62 else 0
     for table in (trace.activities, trace.calls, trace.spans):
         # Kineto zeroes the time of an event that it cannot place. Move it where screening will count it.
         if len(table) and np.median(table.start[:1001]) > 1000 * SECOND:
             table.end[table.start == 0] = table.start[table.start == 0] = -(2**61)
-        if isinstance(base, int) and 0 < base < 2**62:
-            table.start, table.end = table.start + base, table.end + base
+        if trace.base:
+            table.start, table.end = table.start + trace.base, table.end + trace.base
 
 
 def _describe_copies(activities: Table, texts: list[str]) -> None:

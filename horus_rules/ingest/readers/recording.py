@@ -3,16 +3,18 @@
 import re
 from array import array
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from horus_rules.errors import InputError
+from horus_rules import limits
+from horus_rules.errors import CutShortError, InputError
 from horus_rules.graph.table import MISSING, Table, count_by
 from horus_rules.ingest.files import open_content
+from horus_rules.text_files import too_large
 
 FORMAT, VERSION = "horus-recorder", 1
 ALLOCATE, FREE, EVICT, PREEMPT = range(4)
@@ -21,6 +23,7 @@ _STEPS = ("start", "end", "running", "waiting", "tokens", "prefill_tokens", "kv_
 _REQUESTS = ("start", "end", "prompt_tokens", "output_tokens", "cached_tokens")
 _KV = ("time", "step", "request", "action", "tokens")
 _PAUSES = ("start", "end", "generation")
+_NOT_A_RECORD = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 _COPY_AGAIN = "Copy it again from where it was made, or capture again."
 
 
@@ -43,6 +46,7 @@ class Recording:
     requests: Table  # start, end, prompt_tokens, output_tokens, cached_tokens, preemptions
     kv: Table  # time, step, request, action, tokens
     pauses: Table  # start, end, generation
+    cut: str | None = None  # if the file stops too soon, the warning that says so
 
 
 class _Header(msgspec.Struct):
@@ -62,13 +66,19 @@ def read_recording(path: Path) -> Recording:
     lines = _lines(path)
     header = _header(path, next(lines, b""))
     replay = _Replay()
-    for number, line in enumerate(lines, 2):
-        try:
-            kind, *values = msgspec.json.decode(line)
-            getattr(replay, f"on_{kind}")(*values)
-        except (msgspec.DecodeError, ValueError, TypeError, LookupError, AttributeError, OverflowError):
-            raise InputError(path, f"line {number} is not a record of the recorder", _COPY_AGAIN) from None
-    recording = replay.recording(header)
+    try:
+        for number, line in enumerate(lines, 2):
+            try:
+                kind, *values = msgspec.json.decode(line)
+                getattr(replay, f"on_{kind}")(*values)
+            except _NOT_A_RECORD:
+                raise InputError(
+                    path, f"line {number} is not a record of the recorder", _COPY_AGAIN
+                ) from None
+    except CutShortError as error:
+        recording = replace(replay.recording(header), cut=error.warning)
+    else:
+        recording = replay.recording(header)
     named = np.concatenate([recording.batch.request, recording.kv.request])
     if (recording.batch.request < 0).any() or ((named < MISSING) | (named >= len(recording.requests))).any():
         raise InputError(path, "it refers to requests that never arrived, so lines are missing", _COPY_AGAIN)
@@ -84,6 +94,8 @@ def _lines(path: Path) -> Iterator[bytes]:
         while chunk := content.read(1 << 22):
             *lines, rest = (rest + chunk).split(b"\n")
             yield from lines
+            if len(rest) > limits.LINE_BYTES:
+                raise too_large(path, limits.LINE_BYTES, "one line")
 
 
 def _header(path: Path, line: bytes) -> _Header:

@@ -198,7 +198,7 @@ def _about_the_client(run: Run, timings: Sequence[Timing]) -> list[str]:
 
 def read_timings(path: Path) -> tuple[Run, list[Timing]]:
     with open_content(path) as content:
-        lines = content.read().removeprefix(codecs.BOM_UTF8).splitlines()
+        lines = content.whole().removeprefix(codecs.BOM_UTF8).splitlines()
     rows = [(number, line) for number, line in enumerate(lines, start=1) if line.strip()] or [(1, b"")]
     number, header = rows[0]
     timings = []

@@ -1,4 +1,4 @@
-"""Reads a file as text: plain or gzipped, UTF-8 or UTF-16, with any line ending and without colours."""
+"""Reads a file as text: plain or compressed, UTF-8 or UTF-16, with any line ending and without colours."""
 
 import codecs
 import io
@@ -6,15 +6,18 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from horus_rules import limits
 from horus_rules.ingest.files import open_content
-from horus_rules.text_files import encoding_of
+from horus_rules.text_files import encoding_of, too_large
 
 HEAD = 256 * 1024
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 
 
 def read_text(path: Path) -> str:
-    return "".join(blocks(path))
+    with open_content(path) as content:
+        data = content.whole()
+    return plain(data.decode(encoding_of(data), "replace"))
 
 
 def read_head(path: Path) -> str:
@@ -34,12 +37,14 @@ def blocks(path: Path, size: int = 1 << 22) -> Iterator[str]:
         while data:
             whole, newline, rest = (rest + decoder.decode(data)).rpartition("\n")
             yield _COLOUR.sub("", whole + newline)
+            if len(rest) > limits.LINE_BYTES:
+                raise too_large(path, limits.LINE_BYTES, "one line")
             data = content.read(size)
         yield _COLOUR.sub("", rest + decoder.decode(b"", final=True))
 
 
 def plain(head: str) -> str:
-    """The start of a file as `read_text` would give it."""
+    """Without a byte-order mark, colours or carriage returns."""
     return _COLOUR.sub("", head.removeprefix("\ufeff")).replace("\r\n", "\n").replace("\r", "\n")
 
 

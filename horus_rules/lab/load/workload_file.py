@@ -89,7 +89,7 @@ def _text(path: Path) -> str:
     if not path.is_file():
         raise InputError(path, "there is no such file", "Give the path of a JSON Lines file of requests.")
     with open_content(path) as content:
-        data = content.read()
+        data = content.whole()
     try:
         text = data.decode(json.detect_encoding(data))  # PowerShell writes UTF-16
     except UnicodeDecodeError as error:

@@ -1,9 +1,10 @@
 """Reads a server's log as it streams, and gives the facts of each start in it."""
 
 from collections import deque
+from collections.abc import Iterable
 from pathlib import Path
 
-from horus_rules.errors import InputError
+from horus_rules.errors import CutShortError, InputError
 from horus_rules.ingest.facts import Facts
 from horus_rules.ingest.records.logs.lines import DOCKER, STAMP, Line, parse_lines
 from horus_rules.ingest.records.logs.sglang import SglangStart
@@ -27,8 +28,25 @@ def recognises(head: str) -> bool:
 
 def read(path: Path) -> list[Facts]:
     starts: list[Start] = []
+    cut = None
+    try:
+        _read_starts(parse_lines(blocks(path)), starts)
+    except CutShortError as error:
+        cut = error.warning
+    if not starts:
+        raise InputError(path, "no line here is vLLM's or SGLang's", "Give the server's log, at level INFO.")
+    facts = [start.finish() for start in starts]
+    facts[-1].cut = cut
+    for start, earlier, later in zip(starts, facts, facts[1:], strict=False):
+        if not start.outcome.ended and _port(earlier) != _port(later):
+            earlier.warnings.append(_SHARED)
+            later.warnings.append(_SHARED)
+    return facts
+
+
+def _read_starts(lines: Iterable[Line], starts: list[Start]) -> None:
     recent: deque[Line] = deque(maxlen=200)  # since the last sign of a running server
-    for line in parse_lines(blocks(path)):
+    for line in lines:
         start = starts[-1] if starts else None
         if start and line.time is not None and start.read_load(line):
             start.outcome.ready = True
@@ -52,14 +70,6 @@ def read(path: Path) -> list[Facts]:
                 recent.clear()
         else:
             recent.append(line)
-    if not starts:
-        raise InputError(path, "no line here is vLLM's or SGLang's", "Give the server's log, at level INFO.")
-    facts = [start.finish() for start in starts]
-    for start, earlier, later in zip(starts, facts, facts[1:], strict=False):
-        if not start.outcome.ended and _port(earlier) != _port(later):
-            earlier.warnings.append(_SHARED)
-            later.warnings.append(_SHARED)
-    return facts
 
 
 def _engine_of(line: Line) -> type[Start] | None:
