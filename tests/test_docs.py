@@ -74,7 +74,7 @@ def test_every_command_in_the_docs_has_its_options_and_every_command_is_in_the_d
         }
         given = (word.partition("=")[0] for word in takewhile(lambda word: word != "--", words))
         wrong = [word for word in given if re.fullmatch(r"--?[a-z][\w-]*", word) and word not in options]
-        wrong *= not command.ignore_unknown_options
+        wrong *= not command.context_settings.get("ignore_unknown_options")
         is_no_command = command is root and words and not words[0].startswith("-")
         unknown += [line] * bool(wrong or is_no_command)
     assert unknown == []
