@@ -14,17 +14,24 @@ from horus_rules.agents import optimize
 from horus_rules.agents.campaign import Campaign
 from horus_rules.cli.verify import listening
 
-ENDPOINT = "--max-model-len 8192 --enable-auto-tool-choice --tool-call-parser hermes"
+ENDPOINT = (
+    "--max-model-len 8192 --enable-auto-tool-choice --tool-call-parser hermes --tool-strict-level parameter"
+)
 AGENT = """\
 model = "HuggingFaceTB/SmolLM2-135M-Instruct"
 url = "http://127.0.0.1:{port}/v1"
-turns = 5
-reply-tokens = 96
+turns = 3
+reply-tokens = 160
 timeout = "10min"
-request = {{ tool_choice = "{choice}", seed = {seed}, temperature = 1.0 }}
+request = {{ tool_choice = {choice}, seed = {seed}, temperature = 1.0 }}
 """
-# Left to itself it calls no tool, so the server is also made to force calls from it.
-TALKS = [("auto", 1), ("required", 1), ("required", 2), ("required", 3)]
+# Left to itself it calls no tool, so the server is also made to force any call from it, or a proposal.
+CHOICES = {
+    "auto": '"auto"',
+    "any": '"required"',
+    "configuration": '{ type = "function", function = { name = "propose_configuration" } }',
+    "patch": '{ type = "function", function = { name = "propose_patch" } }',
+}
 
 
 def advised(folder: Path, agent: str, evidence: Path | None) -> Campaign:
@@ -46,8 +53,8 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     installed, campaigns, evidence = state_of("vllm"), list[Campaign](), None
     with engine_capture._serve("vllm", ENDPOINT.split(), folder / "endpoint.log") as port:
-        for choice, seed in TALKS:
-            own = folder / f"{choice}-{seed}"
+        for seed, (name, choice) in enumerate(CHOICES.items()):
+            own = folder / name
             campaigns.append(advised(own, AGENT.format(port=port, choice=choice, seed=seed), evidence))
             evidence = evidence or own / "horus-optimize" / campaigns[0].rounds[0].capture
 
@@ -55,6 +62,7 @@ def main() -> None:
     claims = {
         "the model answered in every campaign": all(any(t.turns for t in c.consultations) for c in campaigns),
         "it called tools, and was answered": any(talk.turns > 1 for talk in talks),
+        "its bad proposals were refused": any(why.startswith("propose") for t in talks for why in t.refused),
         "every campaign came to its end": all(campaign.stopped for campaign in campaigns),
         "nothing was kept without a verdict": all(c.final or c.command == c.baseline for c in campaigns),
         "the installed engine is unchanged": state_of("vllm") == installed,

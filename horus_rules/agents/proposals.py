@@ -50,7 +50,7 @@ class Proposal(Record):
         ]
         parts += [f"a patch to {file}" for file in dict.fromkeys(edit.file for edit in self.edits)]
         parts += [f"the kernel {self.kernel.template}"] if self.kernel else []
-        return ", ".join(filter(None, parts))
+        return ", ".join(filter(None, parts)) + f" ({self.name})" * self.has_model_code
 
     def __str__(self) -> str:
         return f"{self.rule}: {self.summary}"

@@ -73,7 +73,7 @@ def _remedy(finding: Finding, name: str | None, engine: Engine) -> Remedy:
     what = f"The remedy `{name}`" if name else f"Mending `{finding.rule}`"
     raise HorusError(
         f"{what} takes more than flags. Make the change yourself, and give it with --change or --command "
-        f"beside --finding {finding.rule}."
+        f"beside --finding {finding.rule}. Or let `horus-rules optimize` apply its patch or kernel."
     )
 
 
