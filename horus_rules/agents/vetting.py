@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 from horus_rules.agents import Approve
 from horus_rules.agents.proposals import Proposal
 from horus_rules.engines.controls import CONTROLS
-from horus_rules.lab.verify.bench import PER_START, Bench
-from horus_rules.lab.verify.command import Command, flags_in, setting_named
+from horus_rules.lab.verify.bench import Bench
+from horus_rules.lab.verify.command import PER_START, Command, flags_in, setting_named
 
 _OF_THE_MODEL = (
     "served_model_name",

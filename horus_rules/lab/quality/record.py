@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from horus_rules.engines.scoring import TOP, Position
+from horus_rules.lab.statistics import Arm as Arm
 
-Arm = Literal["control", "candidate"]
 Floats = NDArray[np.float64]
 _FLOOR = -100.0  # engines write -9999 or -3e38 for a token that cannot come
 

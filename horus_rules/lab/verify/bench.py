@@ -13,14 +13,13 @@ from horus_rules.errors import HorusError
 from horus_rules.lab import load, quality
 from horus_rules.lab.capture.local import RUN_ELSEWHERE, can_run
 from horus_rules.lab.statistics import planned_looks
-from horus_rules.lab.verify.command import Command
+from horus_rules.lab.verify.command import PER_START, Command
 from horus_rules.lab.verify.evidence import manifest_of
 from horus_rules.lab.verify.gpus import Gpu, gpus_named
 from horus_rules.lab.verify.pilot import Pilot
 from horus_rules.masking import Masker, secrets_in
 
 _NAME_THE_MODEL = ("model", "model_path", "config")
-PER_START = ("host", "port", "CUDA_VISIBLE_DEVICES")
 
 
 class Bench:

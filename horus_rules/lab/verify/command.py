@@ -13,6 +13,7 @@ from horus_rules.engines.serving.arguments import name_of, without
 from horus_rules.masking import Masker
 
 PORT, SEARCH_PATH = "{port}", "PYTHONPATH"
+PER_START = ("host", "port", "CUDA_VISIBLE_DEVICES")
 
 _VARIABLE = re.compile(r"([A-Z_][A-Z0-9_]*)=(.*)", re.DOTALL)
 _SHELL_ONLY = re.compile(r"&&?|\|\|?|;|\d?>>?(&\d)?|.*\$[({A-Za-z].*")

@@ -14,9 +14,9 @@ from horus_rules.engines.serving import Engine, recognise
 from horus_rules.engines.serving.arguments import without
 from horus_rules.errors import HorusError, InputError
 from horus_rules.lab.statistics import Arm
-from horus_rules.lab.verify.bench import PER_START, Bench
+from horus_rules.lab.verify.bench import Bench
 from horus_rules.lab.verify.claims import claimed
-from horus_rules.lab.verify.command import Command, flags_in, setting_named
+from horus_rules.lab.verify.command import PER_START, Command, flags_in, setting_named
 from horus_rules.lab.verify.pilot import Candidate, Pilot
 from horus_rules.lab.verify.records import ARMS, Claim, Design, Limits
 from horus_rules.masking import Masker, secrets_in
