@@ -80,7 +80,8 @@ def _write(pilot: Path, output: Path | None, with_prompts: bool) -> None:
 
     folder = deliver.write_bundle(pilot, output, with_prompts)
     lines = [f"Wrote {folder}, {'with' if with_prompts else 'without'} prompts. Open {folder / HTML}"]
-    lines += (f"warning: {doubt}" for doubt in read_manifest(folder).doubts)
+    manifest = read_manifest(folder)
+    lines += (f"warning: {text}" for text in (*manifest.doubts, *manifest.cautions))
     lines.append(f"SHA-256 of {SUMS}: {sha256(folder / SUMS)}")
     lines.append(f"Whoever gets it can run: horus-rules bundle --check {shlex.quote(folder.name or '.')}")
     print("\n".join(map(inert, lines)))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from horus_rules.agents.campaign import FILE_NAME, Attempt, Campaign, Consultation
+from horus_rules.agents.proposals import Proposal
 from horus_rules.deliver.packer import Packer, safe
 
 
@@ -29,6 +30,11 @@ def pack_campaign(packer: Packer, original: Campaign, folder: Path) -> Attachmen
             if found := packer.package(folder / before.change.package, f"kernels/{stem}"):
                 packed.kernels[attempt.number] = found
             attempt.change = attempt.change.model_copy(update={"package": f"kernels/{stem}"})
+        if before.proposal.has_model_code and packer.scrubber.quotes_a_prompt(_written(before.proposal)):
+            packer.cautions.append(
+                f"The code of attempt {attempt.number} shares text with your prompts, and code is never cut. "
+                "Read it before you pass this on."
+            )
     for each, captured in zip(campaign.rounds, original.rounds, strict=True):
         each.capture = packer.capture(folder / captured.capture, f"captures/round-{each.number}")
     for number, (talk, held) in enumerate(
@@ -48,6 +54,12 @@ def _pack_talk(packer: Packer, talk: Consultation, original: Consultation, folde
         for number, rule in enumerate(original.rules, start=1)
     )
     talk.rules = [*filter(None, drafts)]
+
+
+def _written(proposal: Proposal) -> str:
+    return "\n".join(
+        [*(edit.new for edit in proposal.edits), (proposal.kernel and proposal.kernel.source) or ""]
+    )
 
 
 def _name(packer: Packer, attempt: Attempt) -> str:

@@ -24,6 +24,10 @@ COPY_AGAIN = "Copy the bundle again from where it was made."
 T = TypeVar("T", bound=BaseModel)
 
 
+class UnreadableBundleError(InputError):
+    """It is no bundle, or a later release's. Unlike a damaged one, it cannot be said to fail its check."""
+
+
 def inside(name: str) -> str:
     if Path(name).is_absolute() or ".." in Path(name).parts:
         raise ValueError(f"`{name}` is not a place inside the bundle")
@@ -66,6 +70,7 @@ class Manifest(Record):
     patches: dict[int, Place] = Field(default_factory=dict)  # by attempt, as is the next
     kernels: dict[int, Place] = Field(default_factory=dict)
     left_out: list[str] = Field(default_factory=list)
+    cautions: list[str] = Field(default_factory=list)  # for whoever passes it on
     doubts: list[str] = Field(default_factory=list)  # what did not add up when it was written
 
 
@@ -121,14 +126,16 @@ def timings_file(experiment: int, run: Run, level: int) -> str:
 
 def read_manifest(folder: Path) -> Manifest:
     if not (path := folder / MANIFEST).is_file():
-        raise InputError(folder, f"this is not a bundle: it has no {MANIFEST}", "Name a bundle's folder.")
+        raise UnreadableBundleError(
+            folder, f"this is not a bundle: it has no {MANIFEST}", "Name a bundle's folder."
+        )
     try:
         found = json.loads(read_typed(path))["version"]
     except (ValueError, TypeError, KeyError, RecursionError):
         found = None
     if isinstance(found, int) and found > VERSION:
         cause = f"this is version {found} of its format, and this release reads up to {VERSION}"
-        raise InputError(path, cause, "Upgrade horus-rules.")
+        raise UnreadableBundleError(path, cause, "Upgrade horus-rules.")
     return _read(path, Manifest)
 
 

@@ -55,7 +55,7 @@ def _pack_run(packer: Packer, sources: Sources, entry: Entry, run: Run) -> Run:
         clean = (
             scrubber.log(text, entry.design.log, may_have_served(run))
             if name == LOG
-            else scrubber.secrets(text)
+            else scrubber.timings(text)
         )
         packer.text(f"{run_folder(entry.id, run)}/{safe(name)}", clean)
     if run.watched and run.watched.capture:

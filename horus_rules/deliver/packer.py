@@ -34,6 +34,7 @@ class Packer:
     masker: Masker
     with_prompts: bool
     left_out: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
     captures: dict[Path, str] = field(default_factory=dict)
 
     def text(self, name: str, text: str) -> str:
@@ -45,18 +46,16 @@ class Packer:
         self.text(name, record.model_dump_json(indent=1) + "\n")
 
     def prose(self, source: Path, name: str) -> str | None:
-        """What a model wrote or was told. JSON stays JSON."""
+        """What a model wrote or was told. JSON Lines stay that."""
         if (text := self._read(source)) is None:
             return None
-        with suppress(ValueError, RecursionError):
-            return self.text(name, self._json(text, indent=1) + "\n")
-        with suppress(ValueError, RecursionError):
-            return self.text(name, "".join(f"{self._json(line)}\n" for line in text.split("\n") if line))
-        return self.text(name, self.scrubber.prose(text))
+        is_json = source.suffix == ".jsonl"
+        return self.text(
+            name, "\n".join(map(self._json, text.split("\n"))) if is_json else self.scrubber.prose(text)
+        )
 
     def package(self, source: Path, name: str) -> str | None:
-        files = [(path, own) for path, own in _files(source) if not _is_a_cache(own)]
-        if not files:
+        if not (files := [*_files(source)]):
             self.left_out.append(f"The kernel package {source} had gone.")
         for path, own in files:
             if (text := self._read(path)) is not None:
@@ -65,7 +64,7 @@ class Packer:
 
     def code(self, text: str, name: str) -> str:
         if (clean := self.scrubber.code(text)) != text:
-            self.left_out.append(f"{name} held a secret or a prompt, so it is not quite what ran.")
+            self.left_out.append(f"{name} held a secret, so it is not quite what ran.")
         return clean
 
     def capture(self, source: Path, name: str, foreign: bool = False) -> str:
@@ -105,9 +104,10 @@ class Packer:
             except (InputError, sqlite3.Error):
                 self.left_out.append(f"{source}, which is damaged.")
 
-    def _json(self, text: str, indent: int | None = None) -> str:
-        clean = self.scrubber.document(json.loads(text), all_prose=True)
-        return json.dumps(clean, indent=indent, ensure_ascii=False)
+    def _json(self, line: str) -> str:
+        with suppress(ValueError, RecursionError):
+            return json.dumps(self.scrubber.document(json.loads(line), all_prose=True))
+        return self.scrubber.prose(line)
 
     def _read(self, source: Path) -> str | None:
         try:
@@ -125,20 +125,23 @@ def safe(name: str) -> str:
 
 
 def _files(folder: Path) -> Iterator[tuple[Path, str]]:
-    """With their names in a bundle. A link could lead anywhere."""
+    """With their names in a bundle. Not caches or hidden files, nor links, which could lead anywhere."""
     for path in sorted(folder.rglob("*")):
-        if path.is_file() and not path.is_symlink():
-            yield path, "/".join(map(safe, path.relative_to(folder).parts))
-
-
-def _is_a_cache(name: str) -> bool:
-    return any(part == "__pycache__" or part.startswith(".") for part in name.split("/"))
+        parts = path.relative_to(folder).parts
+        if (
+            path.is_file()
+            and not path.is_symlink()
+            and not any(p.startswith((".", "__pycache__")) for p in parts)
+        ):
+            yield path, "/".join(map(safe, parts))
 
 
 def _unpacked(source: Path, copy: Path) -> Path:
     """A copy, which is unpacked if it is a database: those are masked by their tables."""
     with open_content(source) as content:
         is_database = content.read(16) == b"SQLite format 3\0"
-    with open_content(source) if is_database else source.open("rb") as file, copy.open("wb") as to:
-        shutil.copyfileobj(file, to)
+    if not is_database:
+        return shutil.copyfile(source, copy)
+    with open_content(source) as content, copy.open("wb") as file:
+        file.writelines(iter(lambda: content.read(2**22), b""))
     return copy

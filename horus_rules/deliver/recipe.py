@@ -86,8 +86,8 @@ class Recipe:
         if "draw" in design.workloads[0]:
             self.notes.append("It sends the workload's first prompts. The final experiment drew later ones.")
         for each in self.bundle.manifest.inputs:
-            table, _, key = each.key.partition(".")
-            tables[table][key] = str(self._input(each))
+            name, _, key = each.key.partition(".")
+            tables[name][key] = str(self._input(each))
         filled = {name: table for name, own in tables.items() if (table := _filled(own))}
         return {"version": 1, **filled, "candidate": [_filled(change)]}
 

@@ -12,7 +12,7 @@ import tomli_w
 
 from horus_rules import experiments
 from horus_rules.api import PathLike
-from horus_rules.deliver.contents import COPY_AGAIN, inside, read_bundle
+from horus_rules.deliver.contents import COPY_AGAIN, inside, read_bundle, read_manifest
 from horus_rules.deliver.recipe import Recipe
 from horus_rules.deliver.sums import wrong_sums
 from horus_rules.errors import HorusError, InputError
@@ -43,12 +43,14 @@ def plan_reproduction(
     run_code: bool = False,
 ) -> Reproduction:
     """Runs nothing, and leaves nothing behind. By default its folder is beside the bundle's."""
-    read, origin = read_bundle(Path(bundle)), Path(bundle).resolve()
+    read_manifest(Path(bundle))
+    origin = Path(bundle).resolve()
     # A stray file, such as a file manager's, is never used. One in a package could be imported.
     if wrong := [
         each for each in wrong_sums(origin) if " is extra" not in each or each.startswith("kernels/")
     ]:
-        raise InputError(read.folder, f"it is not as it was written. {wrong[0].rstrip('.')}", COPY_AGAIN)
+        raise InputError(Path(bundle), f"it is not as it was written. {wrong[0].rstrip('.')}", COPY_AGAIN)
+    read = read_bundle(Path(bundle))
     if not (read.manifest.result.command and (measured := read.final or read.reference)):
         raise InputError(
             read.folder, "no change was kept, so there is no result to reproduce", "--check it instead."
@@ -57,7 +59,7 @@ def plan_reproduction(
     if folder.is_relative_to(origin):
         raise InputError(folder, "this is inside the bundle, which must stay as it is", "Choose another -o.")
 
-    recipe = Recipe(read, measured.design, folder, replace, Path(source).absolute() if source else None)
+    recipe = Recipe(read, measured.design, folder, replace, Path(source).resolve() if source else None)
     with TemporaryDirectory() as scratch:  # an overlay's name does not depend on where it is
         commands = recipe.commands(Path(scratch))
     moved = {

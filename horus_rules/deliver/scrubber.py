@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache
 from itertools import groupby
 from typing import Any, TypeVar
@@ -17,21 +17,12 @@ from horus_rules.masking import MASK, SECRET_SHAPES, Masker, is_secret
 T = TypeVar("T", bound=BaseModel)
 
 # The fields of our records that can quote a server or a model, and those that hold source code.
-_PROSE = {
-    "failure",
-    "probe_failure",
-    "stopped",
-    "reason",
-    "message",
-    "remedies",
-    "refused",
-    "ended",
-    "warnings",
-}
-_CODE = {"old", "new", "diff", "source"}
+_PROSE = {"failure", "probe_failure", "stopped", "reason", "message", "remedies", "refused", "ended"}
+_CODE = {"old", "new", "diff", "log", "proof"}
 _COMMANDS = {"words", "command", "change", "lm-eval-command", "lm_eval_command"}
 _SERVERS_WORDS = re.compile(r"(?:answered HTTP \d+|It ended with): (.+)")
 _KNOWN_CAUSE = re.compile(r"Likely cause: (?![\w.]*(?:Error|Exception): )|The end of its log:$")
+_MODEL = re.compile(r'"model":"(?:[^"\\]|\\.)*"')
 _SHORT = 12
 
 
@@ -55,24 +46,30 @@ class Scrubber:
 
     def document(self, value: Any, name: str = "", all_prose: bool = False) -> Any:
         """A copy of what JSON can hold."""
+        if isinstance(value, dict) and all_prose:
+            return {self.prose(key): self.document(item, key, True) for key, item in value.items()}
         if isinstance(value, dict):
-            keys = map(self.prose if all_prose else str, value)
-            return {
-                k: self.document(item, k, all_prose) for k, item in zip(keys, value.values(), strict=True)
-            }
+            kinds = {"source": "new"} if name == "kernel" else {}  # elsewhere a source is an address
+            return {key: self.document(item, kinds.get(key) or key) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            if name in _COMMANDS and all(isinstance(word, str) for word in value):
-                value = self._masker.command(value)
+            if name in _COMMANDS:
+                value = self._masker.command([*map(str, value)])
             return [self.document(item, name, all_prose) for item in value]
+        if is_secret(name, str(value)):
+            return MASK
         if not isinstance(value, str):
             return value
-        if is_secret(name, value):
-            return MASK
-        clean: Callable[[str], str] = self.prose if all_prose or name in _PROSE else self._masked
-        return (self.code if name in _CODE and not all_prose else clean)(value)
+        if all_prose or name in _PROSE:
+            return self.prose(value)
+        return self.code(value) if name in _CODE else self._masked(value)
 
     def secrets(self, text: str) -> str:
         return self._masker.text(text)
+
+    def timings(self, text: str) -> str:
+        """They can be large, and after their first line the only free text is a model's name."""
+        header, newline, rest = text.partition("\n")
+        return self.secrets(header) + newline + _MODEL.sub(lambda found: self._masked(found[0]), rest)
 
     def prose(self, text: str) -> str:
         for quoted, kept in self._hidden.items():
@@ -80,11 +77,13 @@ class Scrubber:
         return "\n".join(map(self._line, self._masker.text(text).split("\n")))
 
     def code(self, text: str) -> str:
-        """Masking by name would break it, at each `key = ...`."""
+        """Masking by name would break it at each `key = ...`, as would cutting what a prompt shares."""
         for secret in self._masker.literals:
             text = text.replace(secret, MASK)
-        lines = SECRET_SHAPES.sub(MASK, text).split("\n")
-        return "\n".join(LEFT_OUT if self._quotes and self._quotes.are_in(line) else line for line in lines)
+        return SECRET_SHAPES.sub(MASK, text)
+
+    def quotes_a_prompt(self, text: str) -> bool:
+        return bool(self._quotes and self._quotes.are_in(text))
 
     def log(self, text: str, proof: str | None = None, has_served: bool = True, foreign: bool = False) -> str:
         """A `foreign` log may be of anybody's requests."""

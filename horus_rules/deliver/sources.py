@@ -31,7 +31,6 @@ class Sources:
         typed = [pilot.server.command, pilot.quality.lm_eval_command]
         typed += [words for each in pilot.candidate for words in (each.change, each.command)]
         secrets = [secret for words in typed for secret in secrets_in(words, {})]
-        secrets += [pilot.agent.key()] if pilot.agent else []
         return Masker([*secrets, *secrets_in((), pilot.server.env), *secrets_in((), os.environ)])
 
     def digest(self, prompts: bool) -> str:

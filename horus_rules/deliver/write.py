@@ -84,6 +84,7 @@ def _pack(packer: Packer, sources: Sources) -> Bundle:
         captures=[*packer.captures.values()],
         patches=attached.patches,
         kernels=attached.kernels,
+        cautions=packer.cautions,
         left_out=[scrubber.secrets(note) for note in dict.fromkeys(packer.left_out)],
     )
     return Bundle(packer.folder, manifest, attached.campaign, experiments, runs)
@@ -134,6 +135,10 @@ def _inputs(packer: Packer, sources: Sources, result: Result) -> list[Input]:
         "quality.text": pilot.quality.text,
         "quality.questions": pilot.quality.questions,
     }
+    if pilot.quality.text and not packer.with_prompts:
+        packer.cautions.append(
+            "The gate's scores are of your own `quality.text`. With the model, one could work it out."
+        )
     return [packer.input(key, Path(str(file))) for key, file in files.items() if file]
 
 

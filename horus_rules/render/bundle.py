@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 from urllib.parse import quote
+
+from jinja2 import Template
 
 from horus_rules.render.html import templates
 from horus_rules.render.layout import Block, Code, Heading
@@ -82,8 +85,13 @@ class Page:
 
 
 def page_as_html(page: Page) -> str:
-    text = templates().get_template("bundle.html").render(page=page)
+    text = _template().render(page=page)
     return text.encode("ascii", "xmlcharrefreplace").decode()
+
+
+@cache
+def _template() -> Template:
+    return templates().get_template("bundle.html")
 
 
 def page_as_markdown(page: Page) -> str:

@@ -1,4 +1,4 @@
-"""Every proposal and every experiment, whatever became of it."""
+"""Every attempt and every experiment, whatever became of it."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,7 @@ def outcome_of(bundle: Bundle, attempt: Attempt) -> str:
     return "dropped" if is_dropped else attempt.outcome or "unfinished"
 
 
-def proposals(bundle: Bundle) -> Iterator[Part]:
+def attempts(bundle: Bundle) -> Iterator[Part]:
     if not (campaign := bundle.campaign):
         return
     rows = [
@@ -29,7 +29,7 @@ def proposals(bundle: Bundle) -> Iterator[Part]:
     if campaign.rechecks:
         yield Heading("Taken out again", "To see whether a kept change still pays beside the others.")
         lines = [
-            f"Proposal {each.attempt} {'was dropped' if each.dropped else 'stays'}"
+            f"Attempt {each.attempt} {'was dropped' if each.dropped else 'stays'}"
             f"{f' (experiment {each.experiment})' * bool(each.experiment)}. {first_line(each.reason)}"
             for each in campaign.rechecks
         ]
@@ -40,20 +40,30 @@ def experiments(bundle: Bundle) -> Iterator[Part]:
     if bundle.entries:
         yield Paragraph("Each ratio is against that experiment's own control.")
     for entry in bundle.entries:
-        attempts = bundle.campaign.attempts if bundle.campaign else []
-        attempt = next((each for each in attempts if each.experiment == entry.id), None)
-        outcome: str = entry.verdict.result
-        _, *parts = verdict_blocks(entry)
-        shown: list[Part] = [part for part in _without_the_command(parts) if part != Paragraph("")]
-        if outcome == "open" and attempt and attempt.outcome not in (None, "open", "kept"):
-            outcome = str(attempt.outcome)
-            shown[0] = Paragraph(first_line(attempt.reason), outcome.capitalize())
+        outcome, reason = _cut_short(bundle, entry) or (entry.verdict.result, "")
+        _, *parts = verdict_blocks(entry.model_copy(update={"stopped": None}) if reason else entry)
+        shown = [part for part in _without_the_command([*parts]) if part != Paragraph("")]
+        if reason:
+            shown[0] = Paragraph(first_line(reason), outcome.capitalize())
         for arm in ARMS:
             shown += [Heading(f"The {arm}"), Code(str(entry.design.commands[arm]))]
         shown += [Heading("Runs"), _runs(bundle.runs[entry.id]), _links(entry)]
         tag = outcome + f", x{entry.verdict.ratio or 0:.3f}" * bool(entry.verdict.ratio)
         role = " (the final command)" * (entry == bundle.final)
         yield Fold(f"Experiment {entry.id}{role}: {entry.design.name}", tag, tone_of(outcome), shown)
+
+
+def _cut_short(bundle: Bundle, entry: Entry) -> tuple[str, str] | None:
+    """How and why a campaign ended it after a screen. The notebook calls that open."""
+    if not bundle.campaign or entry.verdict.result != "open" or entry.verdict.pairs:
+        return None
+    ends = [
+        (str(a.outcome), a.reason) for a in bundle.campaign.attempts if a.experiment == entry.id and a.outcome
+    ]
+    ends += [
+        ("a screen only", each.reason) for each in bundle.campaign.rechecks if each.experiment == entry.id
+    ]
+    return next(reversed(ends), None)
 
 
 def _without_the_command(parts: list[Part]) -> list[Part]:
@@ -70,13 +80,13 @@ def _why(bundle: Bundle, attempt: Attempt) -> str:
     parts = [first_line(attempt.reason)]
     if figure := ratio_of(bundle.entry(attempt.experiment)):
         parts.append(f"Experiment {attempt.experiment}: {figure}.")
-    elif attempt.screened:
+    elif attempt.screened and attempt.outcome != "screened out":
         parts.append(
             f"Experiment {attempt.experiment}: a screen of x{attempt.screened:.2f}, which is no evidence."
         )
     else:
         parts.append(f"Experiment {attempt.experiment}." if attempt.experiment else "No server ran it.")
-    return " ".join(parts)
+    return " ".join(parts).strip()
 
 
 def _runs(runs: list[Run]) -> Grid:

@@ -10,7 +10,7 @@ from horus_rules.deliver.result import are_peers
 from horus_rules.lab.verify.records import Run
 from horus_rules.render.bundle import Part, Tone
 from horus_rules.render.layout import Paragraph
-from horus_rules.render.wording import ENGINE_NAMES
+from horus_rules.render.overview import ENGINE_NAMES
 from horus_rules.units import counted, format_number
 
 _DOUBTS_SHOWN = 3
@@ -51,6 +51,9 @@ def tags(bundle: Bundle) -> list[str]:
 
 def summary(bundle: Bundle) -> Iterator[Part]:
     final, campaign = bundle.final, bundle.campaign
+    if final and final.verdict.result == "kept":
+        metric = f"{final.verdict.metric} output tokens a second"
+        yield Paragraph(f"{ratio_of(final)} in {metric}.", "Measured")
     if changes := [*map(change_of, kept_attempts(bundle))]:
         yield Paragraph(f"{'; '.join(changes)}.", "What changed")
     elif final:
@@ -58,7 +61,7 @@ def summary(bundle: Bundle) -> Iterator[Part]:
     outcomes = [each.outcome or "unfinished" for each in campaign.attempts] if campaign else []
     outcomes = outcomes if campaign else [entry.verdict.result for entry in bundle.entries]
     tally = ", ".join(f"{count} {outcome}" for outcome, count in Counter(outcomes).most_common())
-    text = f"{counted(len(outcomes), 'proposal' if campaign else 'experiment')}{f' ({tally})' * bool(tally)}"
+    text = f"{counted(len(outcomes), 'attempt' if campaign else 'experiment')}{f' ({tally})' * bool(tally)}"
     if campaign and campaign.starts:
         text += f", in {counted(campaign.starts, 'start')} of a server"
         text += f" and {format_number(campaign.gpu_hours)} GPU hours" * _has_gpus(bundle)

@@ -73,6 +73,6 @@ def _rows(bundle: Bundle, found: Opportunity) -> list[Row]:
 def _trials(bundle: Bundle, rule: str) -> list[tuple[str, str]]:
     if bundle.campaign:
         attempts = [each for each in bundle.campaign.attempts if each.proposal.rule == rule]
-        return [(f"proposal {each.number}", outcome_of(bundle, each)) for each in attempts]
+        return [(f"attempt {each.number}", outcome_of(bundle, each)) for each in attempts]
     entries = [each for each in bundle.entries if each.design.claim and each.design.claim.rule == rule]
     return [(f"experiment {each.id}", each.verdict.result) for each in entries]

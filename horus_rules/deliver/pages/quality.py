@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from horus_rules.deliver.contents import Bundle
+from horus_rules.deliver.pages.shown import Said
 from horus_rules.lab.quality import Check, Gate, Quality
 from horus_rules.render.bundle import Part, Tone
 from horus_rules.render.layout import Grid, Paragraph
 from horus_rules.units import counted, format_share
 
 
-def quality_answer(bundle: Bundle) -> tuple[str, Tone, list[Part]]:
+def quality_answer(bundle: Bundle) -> Said:
     if not bundle.manifest.result.command:
         return "Nothing changed, so nothing had to be shown", "plain", []
     if not ((final := bundle.final) and (gate := final.verdict.gate) and gate.checks):
@@ -38,7 +39,7 @@ def _row(check: Check) -> list[str]:
     if check.control_right is None:
         return [check.name, "none", "", check.outcome]
     after = check.control_right - (check.lost or 0) + (check.gained or 0)
-    return [check.name, f"{check.control_right} to {after} of {check.questions}", "", check.outcome]
+    return [check.name, f"{check.control_right} to {after} right of {check.questions}", "", check.outcome]
 
 
 def _method(gate: Gate) -> str:

@@ -6,10 +6,11 @@ from horus_rules.deliver.contents import MANIFEST, PILOT, Bundle
 from horus_rules.deliver.pages import history, opportunities
 from horus_rules.deliver.pages.words import change_of, kept_attempts, ratio_of, tone_of
 from horus_rules.deliver.sums import SUMS
+from horus_rules.lab.verify.command import PORT
 from horus_rules.masking import MASK
 from horus_rules.render.bundle import Diff, Fold, Links, Part, Section
 from horus_rules.render.layout import Bullets, Code, Grid, Heading, Paragraph
-from horus_rules.render.wording import ENGINE_NAMES
+from horus_rules.render.overview import ENGINE_NAMES
 from horus_rules.units import counted
 
 
@@ -19,7 +20,7 @@ def sections(bundle: Bundle) -> list[Section]:
         "Check and reproduce": _reproducing(bundle),
         "Opportunities": opportunities.ranked(bundle),
         "What is left": opportunities.left(bundle),
-        "Every proposal": history.proposals(bundle),
+        "Every attempt": history.attempts(bundle),
         "Every experiment": history.experiments(bundle),
         "Patches and kernels": _code(bundle),
         "The language model": _model(bundle),
@@ -34,7 +35,7 @@ def _command(bundle: Bundle) -> Iterator[Part]:
         yield Paragraph("Keep the baseline's, above.")
         return
     yield Code(str(command))
-    notes = ["Add your own `--host` and `--port`."]
+    notes = [f"`{PORT}` stands for your port." if PORT in str(command) else "Add your `--host` and `--port`."]
     notes += ["It is not confirmed: see the caution above."] * (not final or final.verdict.result != "kept")
     notes += [f"Put back what is masked as `{MASK}`."] * (MASK in str(command))
     if any(attempt.change and (attempt.change.edits or attempt.change.package) for attempt in kept):
@@ -44,7 +45,7 @@ def _command(bundle: Bundle) -> Iterator[Part]:
         )
     yield Paragraph(" ".join(notes))
     if kept:
-        yield Heading("The changes in it", "Each against those kept before it. The ratios do not multiply.")
+        yield Heading("The changes in it", "Each against those kept before it. Do not multiply the ratios.")
         rows = [
             [
                 change_of(each),
@@ -94,7 +95,7 @@ def _code(bundle: Bundle) -> Iterator[Part]:
         if files:
             outcome = history.outcome_of(bundle, attempt)
             parts: list[Part] = [Links(files), *([Diff(attempt.diff)] if attempt.diff else [])]
-            yield Fold(f"Proposal {attempt.number}: {change_of(attempt)}", outcome, tone_of(outcome), parts)
+            yield Fold(f"Attempt {attempt.number}: {change_of(attempt)}", outcome, tone_of(outcome), parts)
 
 
 def _model(bundle: Bundle) -> Iterator[Part]:
@@ -128,8 +129,6 @@ def _files(bundle: Bundle) -> Iterator[Part]:
     else:
         notes.append("Prompts, questions, replies and token ids, and the lines of logs that could hold them.")
         notes += ["The captures' traces and indexes of source."] * bool(manifest.captures)
-        if any(each.key == "quality.text" for each in manifest.inputs):
-            note = "The gate's scores are of your own text. With the model, one could work it out."
-            yield Paragraph(note, "Caution")
+    yield from (Paragraph(caution, "Caution") for caution in manifest.cautions)
     yield Heading("Left out")
     yield Bullets("-", [*notes, *manifest.left_out])

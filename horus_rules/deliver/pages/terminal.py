@@ -7,6 +7,7 @@ from horus_rules.deliver.pages.words import ratio_of, stated
 from horus_rules.deliver.reproduce import Reproduction
 from horus_rules.lab.verify.notebook import Entry
 from horus_rules.lab.verify.records import ARMS
+from horus_rules.masking import mask_text
 from horus_rules.render.layout import Block, Bullets, Code, Grid, Heading, Labelled, Paragraph
 from horus_rules.units import counted
 
@@ -25,7 +26,7 @@ def checked_blocks(checked: Checked) -> Iterator[Block]:
     ]
     if rows:
         yield Grid(("#", "Result", "Ratio", "Change"), rows, "><><")
-    reports = "the reports say the same" if checked.same_build else "the reports have their ratios"
+    reports = "the reports say the same" if checked.same_build else "the reports have those figures"
     verdicts = f"the raw data gives {counted(len(rows), 'verdict')} as claimed"
     yield Paragraph(
         f"{counted(checked.files, 'file')} match their sums, {verdicts}, and {reports}.",
@@ -33,7 +34,9 @@ def checked_blocks(checked: Checked) -> Iterator[Block]:
         "bold green",
     )
     if not checked.same_build:
-        yield Paragraph("Another build of horus-rules wrote it, so the rest of the reports was not compared.")
+        yield Paragraph(
+            "Another build wrote it, so only the first page's figures and each ratio were compared."
+        )
     yield Code(f"SHA-256 of SHA256SUMS: {checked.sums}")
 
 
@@ -51,7 +54,7 @@ def reproduction_blocks(plan: Reproduction) -> Iterator[Block]:
     )
     for arm in ARMS:
         yield Heading(arm.capitalize())
-        yield Code(str(plan.commands[arm]))
+        yield Code(mask_text(str(plan.commands[arm])))
     for title, lines in (("Notes", plan.notes), ("It needs", plan.needs)):
         if lines:
             yield Heading(title)
