@@ -17,6 +17,7 @@ from horus_rules.units import SECOND
 from tests.agents.world import Deployment, finding, remedy
 
 EDIT = Edit(file="model.py", old="REPLY_S = 0.02", new="REPLY_S = 0.0")
+CALLS = "horus_rms_norm: calls to the kernel: 2 (0 captured in graphs); to the engine's operator: 0"
 READY = "INFO:     Application startup complete."
 
 
@@ -43,7 +44,8 @@ def with_raw_data(monkeypatch, logged=lambda command: ""):
     end = Runner._end
 
     def end_with_files(runner, run, _):
-        loads, targets = [load_at(level.whole_run) for level in run.levels], runner._experiment.design.targets
+        rates = [round(level.whole_run, -2) * (1 + run.number % 3 / 50_000) for level in run.levels]
+        loads, targets = [*map(load_at, rates)], runner._experiment.design.targets
         monkeypatch.setattr(Workspace, "log", lambda *_: logged(run.command))
         end(
             runner,
@@ -94,6 +96,7 @@ def play(monkeypatch, serving="", failure="It died.", said="Nothing more.", **pi
 
     def logged(command):
         proof = proof_of([EDIT]) * is_patched(command.env)
+        proof += f"\n{CALLS}" * ("kernels" in command.env.get("PYTHONPATH", ""))
         return f"Loading the model.\n{READY}\n{proof}\n{serving}\n"
 
     world = Deployment(
