@@ -10,16 +10,27 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, TypeVar
 
+from horus_rules.errors import HorusError, InputError
 from horus_rules.resources import GRAMMAR, PACKAGE, RULES
+from horus_rules.units import parse_bytes
 
 T = TypeVar("T")
 
-LIMIT_BYTES = 4 * 2**30
+LIMIT_VARIABLE, _USUAL_LIMIT = "HORUS_CACHE_LIMIT", "4GiB"
 
 
 def folder() -> Path:
     base = Path(os.environ.get("XDG_CACHE_HOME", ""))
     return (base if base.is_absolute() else Path.home() / ".cache") / "horus-rules"
+
+
+def limit() -> int:
+    """In bytes. At zero, nothing is kept or read."""
+    text = os.environ.get(LIMIT_VARIABLE, "").strip() or _USUAL_LIMIT
+    try:
+        return 0 if text == "0" else parse_bytes(text)
+    except HorusError as error:
+        raise HorusError(f"{LIMIT_VARIABLE}: {error}") from None
 
 
 def key(*parts: object) -> str:
@@ -34,6 +45,8 @@ def fingerprint(paths: Iterable[Path]) -> list[tuple[object, ...]]:
 
 
 def load(name: str, read: Callable[[IO[bytes]], T]) -> T | None:
+    if not limit():
+        return None
     # Each decoder has its own errors for damage, and all of them mean a miss.
     with suppress(Exception), (folder() / name).open("rb") as file:
         value = read(file)
@@ -44,16 +57,40 @@ def load(name: str, read: Callable[[IO[bytes]], T]) -> T | None:
 
 
 def store(name: str, write: Callable[[IO[bytes]], object]) -> None:
+    if not (room := limit()):
+        return
     with suppress(OSError, RuntimeError):  # RuntimeError: no home folder
         folder().mkdir(parents=True, exist_ok=True, mode=0o700)
         descriptor, partial = tempfile.mkstemp(dir=folder(), suffix=".partial")
         try:
             with os.fdopen(descriptor, "wb") as file:
                 write(file)
-            Path(partial).replace(folder() / name)
+            if Path(partial).stat().st_size <= room:
+                Path(partial).replace(folder() / name)
         finally:
             Path(partial).unlink(missing_ok=True)
-        _evict_least_recent()
+        _evict_least_recent(room)
+
+
+def entries() -> list[tuple[Path, os.stat_result]]:
+    """The most recently used first. What the user typed at a prompt is kept here too, and is no entry."""
+    found = []
+    with suppress(OSError, RuntimeError):
+        for path in folder().iterdir():
+            with suppress(OSError):  # another process has just removed it
+                if path.suffix != ".history" and path.is_file():
+                    found.append((path, path.stat()))
+    return sorted(found, key=lambda entry: -entry[1].st_mtime_ns)
+
+
+def clear() -> int:
+    """Returns the bytes freed."""
+    try:
+        return _evict_least_recent(-1)
+    except OSError as error:
+        raise InputError(
+            folder(), f"cannot be cleared ({error.strerror})", "Check its permissions."
+        ) from None
 
 
 def load_object(name: str, kind: type[T]) -> T | None:
@@ -84,13 +121,14 @@ def unsealed(entry: bytes) -> bytes:
     return entry[32:]
 
 
-def _evict_least_recent() -> None:
-    entries = [(path, path.stat()) for path in folder().iterdir()]
-    total = 0
-    for path, stat in sorted(entries, key=lambda entry: -entry[1].st_mtime_ns):
+def _evict_least_recent(room: int) -> int:
+    total = freed = 0
+    for path, stat in entries():
         total += stat.st_size
-        if total > LIMIT_BYTES:
+        if total > room:
             path.unlink(missing_ok=True)
+            freed += stat.st_size
+    return freed
 
 
 @functools.cache

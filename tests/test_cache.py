@@ -64,10 +64,11 @@ def test_an_unwritable_cache_is_no_error(path, monkeypatch):
 
 
 def test_the_least_recently_used_entry_goes_first(path, monkeypatch):
-    monkeypatch.setattr(cache, "LIMIT_BYTES", 25)
+    monkeypatch.setenv("HORUS_CACHE_LIMIT", "25B")
     for age, name in enumerate(("read again", "left alone")):
         cache.store(name, lambda file: file.write(bytes(10)))
         os.utime(cache.folder() / name, (age, age))
     cache.load("read again", lambda file: file.read())
     cache.store("new", lambda file: file.write(bytes(10)))
+    cache.store("too large, so it displaces nothing", lambda file: file.write(bytes(26)))
     assert {entry.name for entry in cache.folder().iterdir()} == {"read again", "new"}

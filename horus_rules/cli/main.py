@@ -9,6 +9,7 @@ import typer
 
 from horus_rules.cli import kernels, notebook, rules, source
 from horus_rules.cli.bundle import bundle
+from horus_rules.cli.cache import cache
 from horus_rules.cli.capture import capture
 from horus_rules.cli.check import check
 from horus_rules.cli.common import OUR_BUG
@@ -61,6 +62,7 @@ app.command()(verify)
 app.command()(optimize)
 app.command()(bundle)
 app.command()(doctor)
+app.command()(cache)
 app.command()(lsp)
 app.command()(mcp)
 app.add_typer(kernels.app, name="kernels")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from itertools import count
 from typing import IO, Any, Generic, TypeVar
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -78,13 +79,20 @@ class Graph:
             for name, table in self.tables.items()
             for column, values in table.columns.items()
         }
-        header = json.dumps([self.texts, asdict(self.notes)]).encode()
+        header = json.dumps([self.texts, asdict(self.notes), len(arrays)]).encode()
         np.savez(file, header=np.frombuffer(header, np.uint8), **arrays)
 
     @classmethod
     def read(cls, file: IO[bytes]) -> "Graph":
-        arrays = dict(np.load(file, allow_pickle=False))
-        texts, notes = json.loads(arrays.pop("header").tobytes())
+        arrays = {}
+        with ZipFile(file) as archive:
+            for name in archive.namelist():
+                with archive.open(name) as member:
+                    arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member)
+                    member.read()  # the checksum is tested only at the end
+        texts, notes, written = json.loads(arrays.pop("header").tobytes())
+        if len(arrays) != written:
+            raise ValueError("the zip's directory, which has no checksum, is damaged")
         tables: dict[str, Table] = {}
         for key, values in arrays.items():
             name, column = key.split(".")
