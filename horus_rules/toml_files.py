@@ -16,6 +16,7 @@ from pydantic import (
     ValidationInfo,
 )
 
+from horus_rules import limits
 from horus_rules.errors import HorusError, InputError, did_you_mean
 from horus_rules.text_files import read_typed
 from horus_rules.units import parse_duration, parse_share
@@ -24,7 +25,8 @@ Key = Sequence[str | int]  # as in ("candidate", 0, "change")
 T = TypeVar("T", bound=BaseModel)
 
 _HEADER = re.compile(r"\s*(\[\[?)([^\[\],#]+)\]\]?\s*(?:#.*)?")
-_ASSIGNMENT = re.compile(r"""\s*([\w."' -]+?)\s*=""")
+_ASSIGNMENT = re.compile(r"""([\w."' \t-]+)=""")
+_DEEP_KEY = re.compile(rf"""(?:^|[{{,])[\[ \t]*+(?:[\w"' \t-]++\.){{{limits.NESTING}}}""", re.MULTILINE)
 
 
 class Table(BaseModel):
@@ -61,8 +63,10 @@ LocalPath = Annotated[Path, AfterValidator(_from_the_file)]
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    text = read_typed(path)
+    text = read_typed(path, limits.TOML_BYTES)
     try:
+        if _DEEP_KEY.search(text):  # the parser's memory grows with the square of its depth
+            raise RecursionError
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         fix = "Mend it there."
@@ -71,6 +75,10 @@ def read_toml(path: Path) -> dict[str, Any]:
         elif re.search("=\\s*[\u2018\u201c]|\xa0", text):
             fix = "Use straight quotes and plain spaces, not those of a word processor."
         raise InputError(path, f"this is not valid TOML: {error}", fix) from None
+    except (RecursionError, ValueError):
+        raise InputError(
+            path, "it is nested too deeply, or has too long a number", "Mend it there."
+        ) from None
 
 
 def validated(model: type[T], table: object, path: Path, see: str, under: Key = ()) -> T:
@@ -148,4 +156,4 @@ def _keys_in(text: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _plain(part: str | int) -> str:
-    return str(part).strip("\"' ").replace("_", "-")
+    return str(part).strip("\"' \t").replace("_", "-")

@@ -1,6 +1,7 @@
 """`horus-rules check`."""
 
 import sys
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
@@ -9,6 +10,7 @@ from horus_rules import api
 from horus_rules.cli import options
 from horus_rules.cli.common import ABOVE_LIMIT, print_json, reporting_errors
 from horus_rules.cli.formats import DOCUMENTS, ReportFormat, ReportFormatOption, print_document
+from horus_rules.cli.piped import saving_pipes
 from horus_rules.cli.progress import progress_bar
 from horus_rules.diagnose.report import Report, Why
 from horus_rules.errors import HorusError
@@ -43,7 +45,7 @@ def check(
     ] = False,
 ) -> None:
     """Say where the GPU's time went, what is worth changing, and what is not."""
-    with reporting_errors():
+    with reporting_errors(), ExitStack() as stack:
         limit = None if fail_above is None else parse_share(fail_above)
         if why and fail_above:
             raise HorusError("--why looks at one rule, so it cannot gate a run. Drop --why or --fail-above.")
@@ -62,11 +64,15 @@ def check(
         )
         result: Report | Why
         pictures = None
+        saved = stack.enter_context(saving_pipes(inputs))
         with progress_bar() as chosen["progress"]:
             if output is ReportFormat.HTML:
-                result, pictures = api.check_with_pictures(*inputs, **chosen)
+                result, pictures = api.check_with_pictures(*saved.paths, **chosen)
+            elif why:
+                result = api.why(*saved.paths, rule=why, **chosen)
             else:
-                result = api.why(*inputs, rule=why, **chosen) if why else api.check(*inputs, **chosen)
+                result = api.check(*saved.paths, **chosen)
+        result = saved.renamed(result) if isinstance(result, Report) else result
         if output is ReportFormat.JSON:
             print_json(result.model_dump())
         elif output in DOCUMENTS and isinstance(result, Report):

@@ -15,7 +15,7 @@ Inputs = Annotated[
     typer.Argument(
         metavar="INPUT...",
         readable=False,
-        help="One run's traces, logs, metrics and results: files or folders, plain or gzipped.",
+        help="One run's traces, logs, metrics and results: files or folders, plain, gzip or zstd.",
     ),
 ]
 WindowOption = Annotated[

@@ -10,6 +10,8 @@ from pathlib import Path
 from horus_rules import cache
 from horus_rules.errors import HorusError, InputError
 
+STANDARD_INPUT = Path("-")
+
 
 @dataclass(frozen=True)
 class InputFile:
@@ -65,7 +67,8 @@ def _expand(path: Path) -> list[InputFile]:
             raise InputError(path, "this is not a regular file", "Save it to a file, and name that.")
         found = [InputFile(file, path) for file in _walk(path)]
     except (FileNotFoundError, NotADirectoryError):
-        raise InputError(path, "no such file or folder", "Check the path.") from None
+        next_step = "Only `check` reads standard input." if path == STANDARD_INPUT else "Check the path."
+        raise InputError(path, "no such file or folder", next_step) from None
     except OSError as error:
         unreadable = Path(error.filename or path)
         raise InputError(

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,8 @@ from horus_rules.workers import cores
 
 _SLICE_ROWS = 65_536
 _MOST_THREADS = 8
+_WRITE_AHEAD = b"\2"  # in that mode, even a reader makes files beside the database
+_DAMAGE = (sqlite3.Error, adbc_driver_manager.Error, pa.ArrowException, OSError, UnicodeDecodeError)
 _EXPORT_AGAIN = "Copy it again, or export it again with `nsys export --type sqlite`."
 
 
@@ -118,6 +120,7 @@ def open_database(path: Path, kind: Kind, advance: Advance) -> Iterator[Database
         file = _unpacked(path, Path(folder) / f"trace.{kind}", advance)
         if kind == "nsys-rep":
             file = _exported(path, file, Path(folder) / "export.sqlite")
+        before = _state(file)
         _check_whole(path, file)
         try:
             with closing(sqlite3.connect(_read_only(file), uri=True)) as connection:
@@ -125,10 +128,24 @@ def open_database(path: Path, kind: Kind, advance: Advance) -> Iterator[Database
                 if not database.has("StringIds", "id", "value"):
                     raise ForeignFileError(path, "this SQLite database is not an Nsight Systems export")
                 yield database
-        except (sqlite3.Error, adbc_driver_manager.Error, pa.ArrowException, OSError) as error:
-            raise InputError(
-                path, f"the database is damaged ({str(error).splitlines()[0]})", _EXPORT_AGAIN
-            ) from None
+        except _DAMAGE as error:
+            if _state(file) == before:
+                said = str(error).partition("\n")[0]
+                raise InputError(path, f"the database is damaged ({said})", _EXPORT_AGAIN) from None
+        if _state(file) != before:
+            raise _unfinished(path, "it changed while it was read")
+
+
+def _state(file: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        return (stat := file.stat()).st_size, stat.st_mtime_ns
+    return None
+
+
+def _unfinished(path: Path, sign: str) -> InputError:
+    """An export fills one table after another, so a part of one is no part of the run."""
+    next_step = "Wait for the export to finish, or export it again."
+    return InputError(path, f"the database is still being written ({sign})", next_step)
 
 
 def _read_only(file: Path) -> str:
@@ -176,14 +193,24 @@ def _check_whole(path: Path, file: Path) -> None:
     for suffix in ("-wal", "-journal"):
         beside = file.with_name(file.name + suffix)
         if beside.is_file() and beside.stat().st_size:
-            next_step = "Wait for the export to finish, or export it again."
-            raise InputError(
-                path, f"the database is still being written ({beside.name} is beside it)", next_step
-            )
+            raise _unfinished(path, f"{beside.name} is beside it")
     with file.open("rb") as database:
         header = database.read(100)
+    if header[18:19] != _WRITE_AHEAD and _is_locked(file):
+        raise _unfinished(path, "another program has locked it")
     page_size = int.from_bytes(header[16:18])
     expected = (65536 if page_size == 1 else page_size) * int.from_bytes(header[28:32])
     size = file.stat().st_size
     if size < max(expected, 512):
         raise InputError(path, f"the database is cut short at {size:,} bytes", COPY_AGAIN)
+
+
+def _is_locked(file: Path) -> bool:
+    try:
+        with closing(
+            sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", timeout=0, uri=True)
+        ) as connection:
+            connection.execute("PRAGMA schema_version")
+    except sqlite3.Error as error:
+        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+    return False

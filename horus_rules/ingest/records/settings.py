@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
+from horus_rules import limits
 from horus_rules.ingest.facts import Facts
 from horus_rules.masking import mask_setting
 
@@ -19,6 +20,8 @@ def flatten(settings: Mapping[str, object], prefix: str = "") -> dict[str, str]:
     for name, value in settings.items():
         if name.startswith("_"):
             continue
+        if prefix.count(".") > limits.NESTING:
+            break
         if isinstance(value, dict) and value:
             flat |= flatten(value, f"{prefix}{name}.")
         else:
@@ -37,7 +40,8 @@ def parse_settings(text: str, prefix: str = "") -> dict[str, str]:
     for item in filter(None, map(_ITEM.match, _items(text))):
         name, value = item[1] or item[2], item[3].strip()
         if not name.startswith("_"):
-            nested = parse_settings(value, f"{prefix}{name}.") if _GROUP.fullmatch(value) else {}
+            is_group = prefix.count(".") < limits.NESTING and _GROUP.fullmatch(value)
+            nested = parse_settings(value, f"{prefix}{name}.") if is_group else {}
             flat |= nested or {prefix + name: mask_setting(name, _scalar(name, value))}
     return flat
 

@@ -1,24 +1,22 @@
 """Splits a log into lines, and each line into its time, its source and its message."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
 
+from horus_rules.ingest.records.logs.carriers import carried_lines, without_prefix
 from horus_rules.units import SECOND
 
-DOCKER = '{"log":"'
 # Searched for, so that whatever Docker, Kubernetes, Ray or Slurm put before it does not matter.
 STAMP = re.compile(
     r"(?:(DEBUG|INFO|WARNING|ERROR|CRITICAL) (?=\d\d-)|\[(?=\d{4}-))"
     r"([\d-]{5,10} \d\d:\d\d:\d\d)([.,]\d{1,9})?((?: [^\]\n]{1,120})?)\] ?"
 )
-_PROCESS = re.compile(r"\(([\w :=]*?pid=\d+)[^()]*\) ?")
+_PROCESS = re.compile(r"\(([\w :=]{0,200}?pid=\d{1,9})[^()]{0,200}\) ?")
 _FOREIGN_LEVEL = re.compile(r"\b(WARNING|ERROR)\b:?[ -]*|\b(?=\w+Warning: )")
-_RANKS = [re.compile(rf"(?:{tag})(\d+)") for tag in ("(?<!MOE_)DP|EngineCore_", "PP", "TP|rank=")]
+_RANKS = [re.compile(rf"(?:{tag})(\d{{1,6}})") for tag in ("(?<!MOE_)DP|EngineCore_", "PP", "TP|rank=")]
 _EPOCH = date(1970, 1, 1).toordinal()
 
 
@@ -68,7 +66,7 @@ class Clock:
 
 def parse_lines(blocks: Iterable[str]) -> Iterator[Line]:
     clock = Clock()
-    for text in _texts(blocks):
+    for text in carried_lines(blocks):
         if stamp := STAMP.search(text):
             level, moment, fraction, ranks = stamp.groups()
             time = clock.time(moment)
@@ -80,23 +78,12 @@ def parse_lines(blocks: Iterable[str]) -> Iterator[Line]:
             message = text[stamp.end() :].partition(" [repeated ")[0]  # Ray's note on lines that it merged
             yield Line(message.rstrip(), time, level or "", _source(ranks))
         elif "%|" not in text and "% Completed" not in text:
-            message = _PROCESS.split(text)[-1] if "pid=" in text else text
+            message = _PROCESS.split(text)[-1] if "pid=" in text else without_prefix(text)
+            message = message.partition(" [repeated ")[0]
             found = _FOREIGN_LEVEL.search(message, 0, 300) if "WARN" in message.upper() else None
             yield Line(
                 message[found.end() if found else 0 :].rstrip(), None, "WARNING" if found else "", _source("")
             )
-
-
-def _texts(blocks: Iterable[str]) -> Iterator[str]:
-    for block in blocks:
-        for text in block.split("\n"):
-            if not text or ' HTTP/1.1" ' in text or ' HTTP/1.1\\" ' in text:
-                continue
-            if text.startswith(DOCKER):
-                with suppress(ValueError):
-                    yield from re.sub(r"\x1b\[[\d;]*m", "", json.loads(text)["log"]).splitlines()
-            else:
-                yield text
 
 
 @lru_cache(maxsize=4096)

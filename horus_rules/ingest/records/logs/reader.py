@@ -6,7 +6,8 @@ from pathlib import Path
 
 from horus_rules.errors import CutShortError, InputError
 from horus_rules.ingest.facts import Facts
-from horus_rules.ingest.records.logs.lines import DOCKER, STAMP, Line, parse_lines
+from horus_rules.ingest.records.logs.carriers import is_record
+from horus_rules.ingest.records.logs.lines import STAMP, Line, parse_lines
 from horus_rules.ingest.records.logs.sglang import SglangStart
 from horus_rules.ingest.records.logs.start import Start
 from horus_rules.ingest.records.logs.vllm import VllmStart
@@ -21,7 +22,7 @@ _SHARED = (
 
 
 def recognises(head: str) -> bool:
-    if (is_json(head) and not head.startswith(DOCKER)) or not STAMP.search(head):
+    if not is_record(head) and (is_json(head) or not STAMP.search(head)):
         return False
     return any(_engine_of(line) for line in parse_lines([plain(head)]))
 
