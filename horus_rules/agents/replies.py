@@ -2,14 +2,20 @@
 
 import json
 import math
+import re
 from bisect import bisect_left
 from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
+from horus_rules.errors import HorusError
+from horus_rules.units import counted
+
 LIMIT = 12_000  # characters, or some 3,500 tokens
+PAGE = LIMIT - 500  # the rest is for a line that says which page it is
 NARROW = "Ask a narrower question."
 
+_PAGES = re.compile(rf".{{1,{PAGE}}}(?:\n|\Z)|.{{{PAGE}}}", re.DOTALL)
 _SMALLEST_LIMIT = 1_000  # leaves room to say what was cut
 _FEWEST_KEYS = 60  # a record keeps its fields while its list loses rows
 _FEWEST_CHARACTERS, _CHARACTERS_AN_ITEM = 400, 40
@@ -34,6 +40,15 @@ def bounded_text(text: str, narrow: str = NARROW, limit: int = LIMIT, *, keep_en
     kept = lines if len(lines) > room // 2 else kept
     said = note(len(text) - len(kept))
     return f"{said}\n{kept}" if keep_end else f"{kept}\n{said}"
+
+
+def page_of(text: str, page: int, narrow: str = "") -> str:
+    """Pages count from 1, and end between lines where they can."""
+    pages = _PAGES.findall(text) or [""]
+    if not 1 <= page <= len(pages):
+        raise HorusError(f"There is no page {page}: this reply has {counted(len(pages), 'page')}.")
+    last_line = f"\n[Page {page} of {len(pages)}. `page` gives the others.{f' {narrow}'.rstrip()}]"
+    return bounded_text(pages[page - 1].rstrip("\n") + last_line * (len(pages) > 1))
 
 
 def bounded_json(data: Any, narrow: str = NARROW, limit: int = LIMIT) -> str:

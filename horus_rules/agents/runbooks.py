@@ -7,11 +7,9 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from horus_rules import api
 from horus_rules.authoring.catalogue import RemedyDescription, RuleDescription, by_area, describe_rule
-from horus_rules.diagnose.pipeline import load_program
+from horus_rules.lang.program import Program
 from horus_rules.resources import GUIDES
-from horus_rules.settings import Settings
 
 _TITLE_WEIGHT = 4.0
 _MOST_WORDS = 64
@@ -30,17 +28,13 @@ class Passage:
     text: str
 
 
-def search_runbooks(
-    query: str, rules: api.Paths = (), limit: int = 5, settings: Settings | None = None
-) -> list[Passage]:
-    """Best first. `query` is plain text. `rules` and the packs of `settings` add to the built-in rules."""
+def search_runbooks(query: str, program: Program, limit: int = 5) -> list[Passage]:
+    """Best first. `query` is plain text."""
     words = dict.fromkeys(
         word for word in re.findall(r"[^\W_]+", query.lower()) if not _FILLER.fullmatch(word)
     )
     if not words or limit < 1:
         return []
-    chosen = settings or Settings()
-    program = load_program(api.rule_files(rules, chosen), chosen)
     passages = [
         *(passage for path in sorted(GUIDES.glob("*.md")) for passage in guide_passages(path)),
         *(_rule_passage(describe_rule(rule, program)) for rule in by_area(program)),

@@ -1,9 +1,7 @@
 """The tools schema, explain, search_runbooks and test_rule. Their docstrings are what the agent reads."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from pydantic import Field
@@ -14,7 +12,6 @@ from horus_rules.ingest.inputs import list_rule_files
 from horus_rules.mcp.arguments import Page, Rules, path_of, rule_path
 from horus_rules.mcp.desk import Desk
 from horus_rules.mcp.text import page_reply, printed, reply
-from horus_rules.packs import find_packs
 from horus_rules.render.terminal import inert
 
 
@@ -37,7 +34,7 @@ def schema(
 
     With no arguments: the language in brief, with examples, and the collections. Read that before a query.
     """
-    from horus_rules.mcp.topics import look_up
+    from horus_rules.agents.topics import look_up
 
     return page_reply(look_up(desk.program(rules), topic, containing), page, "`containing` narrows a list.")
 
@@ -74,7 +71,7 @@ def search_runbooks(
     """
     from horus_rules.agents import runbooks
 
-    found = runbooks.search_runbooks(query, desk.rules, limit, desk.settings)
+    found = runbooks.search_runbooks(query, desk.program(), limit)
     text = "\n\n".join(f"## {each.title}\nFrom {each.source}\n{each.text}" for each in found)
     return reply(
         text or "No passage has those words. Try others, such as a symptom or a flag.",
@@ -96,27 +93,24 @@ def test_rule(
 
     `schema` has a `template` to start from, and the manuals `language` and `tests`. Rules run no code.
     """
+    from horus_rules.agents.new_rules import scratch_rule, without_folder
+
     if path is not None and text is None:
         return reply(_trial(desk, rule_path(path), inputs), "Test one file at a time.")
     if text is None or path is not None:
         raise HorusError("Give the rule's `text` or its `path`, and not both.")
-    with TemporaryDirectory(prefix="horus-rule-") as folder:
-        (file := Path(folder, "rule.horus")).write_text(text, encoding="utf-8", errors="replace")
-        try:
-            said = _trial(desk, file, inputs)
-        except HorusError as error:
-            raise HorusError(str(error).replace(folder + os.sep, "")) from None
-    return reply(said.replace(folder + os.sep, ""), "Mend the first mistakes, and test it again.")
+    with scratch_rule("rule", text) as file:
+        said = without_folder(_trial(desk, file, inputs), file)
+    return reply(said, "Mend the first mistakes, and test it again.")
 
 
 def _trial(desk: Desk, path: Path, inputs: tuple[str, ...]) -> str:
-    from horus_rules.authoring.lint import lint
+    from horus_rules.agents.new_rules import lint_beside_packs
     from horus_rules.authoring.testing import run_tests
     from horus_rules.render.rule_tests import print_results
     from horus_rules.render.rules import print_linted
 
-    packs, files = find_packs(desk.settings), list_rule_files([path])
-    linted = lint(files, list_rule_files(packs.values()), packs)
+    linted = lint_beside_packs(files := list_rule_files([path]), desk.settings)
     problems = printed(lambda console: print_linted(linted, console))
     if linted.errors:
         raise HorusError(problems)

@@ -72,14 +72,13 @@ def query(
     Gives JSON: `value` in raw units (durations in ns, shares from 0 to 1), its `unit` or each field's
     `units`, and a collection's whole `count`. Fields that are unknown are left out. The run stays loaded.
     """
-    from horus_rules.mcp.answers import as_data
+    from horus_rules.agents.answers import NARROW, answer_of
 
     paths, options = [*map(path_of, inputs)], desk.options(window, rules, baseline, gpu, engine_source, run)
     (program := desk.program(rules)).check_query(expression)
     with desk.loaded(paths, options, program) as loaded:
         result = loaded.query(expression)
-    narrow = "Pick fields with a record, as in [(name: k.name) for k in kernels], or go on with `offset`."
-    return json_reply(as_data(result, offset, limit), narrow)
+    return json_reply(answer_of(result, offset, limit), NARROW)
 
 
 def diff(

@@ -8,15 +8,11 @@ from typing import Any
 
 from rich.console import Console, RenderableType
 
-from horus_rules.agents.replies import LIMIT, NARROW, bounded_json, bounded_text
-from horus_rules.errors import HorusError
+from horus_rules.agents.replies import NARROW, bounded_json, bounded_text, page_of
 from horus_rules.masking import Masker, secrets_in
 from horus_rules.render.layout import print_blocks
-from horus_rules.units import counted
 
 _WIDTH = 4_000  # wrapping would cost tokens, and could part a secret from its name
-_PAGE = LIMIT - 500  # the rest is for the last line
-_PAGES = re.compile(rf".{{1,{_PAGE}}}(?:\n|\Z)|.{{{_PAGE}}}", re.DOTALL)
 _OPTION_FOR_MORE = re.compile(r"--(?:verbose|all)(?= (?:shows|explains|gives) )")
 
 
@@ -44,11 +40,7 @@ def json_reply(data: Any, narrow: str) -> str:
 
 
 def page_reply(text: str, page: int, narrow: str = "") -> str:
-    pages = _PAGES.findall(_masker().text(text)) or [""]
-    if page > len(pages):
-        raise HorusError(f"There is no page {page}: this reply has {counted(len(pages), 'page')}.")
-    last_line = f"\n[Page {page} of {len(pages)}. `page` gives the others.{f' {narrow}'.rstrip()}]"
-    return bounded_text(pages[page - 1].rstrip("\n") + last_line * (len(pages) > 1))
+    return page_of(_masker().text(text), page, narrow)
 
 
 def _masker() -> Masker:

@@ -180,6 +180,13 @@ def test_a_hosted_provider_gets_the_named_key(monkeypatch):
     )
 
 
+def test_this_machine_is_known_by_the_address_that_an_engine_prints():
+    from horus_rules.agents.model.endpoint import is_local
+
+    hosts = ("0.0.0.0", "[::1]", "localhost", "192.0.2.1", "localhost.example")
+    assert [is_local(f"http://{host}:8000/v1") for host in hosts] == [True, True, True, False, False]
+
+
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "horus_rules.agents.model.endpoint", None)
     with pytest.raises(HorusError, match=r"pip install 'horus-rules\[agents\]'"):

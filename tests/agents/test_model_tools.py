@@ -6,13 +6,14 @@ from pydantic_ai.messages import ToolCallPart
 
 from horus_rules import api
 from horus_rules.agents.campaign import Attempt
-from horus_rules.agents.model.limits import is_tunable
+from horus_rules.agents.limits import is_tunable
 from horus_rules.agents.model.tools import Toolbox
 from horus_rules.agents.proposals import Configuration, Proposal
 from horus_rules.authoring.new import new_rule
 from horus_rules.errors import HorusError
 from horus_rules.lab.overlay import Edit
 from horus_rules.masking import Masker
+from horus_rules.settings import Settings
 from tests.agents.talks import CAPTURE, PACKAGE, SECRET, briefing_in, proposing, talk, transcript
 
 SHAPES = [{"m": 1, "n": 8, "k": 8}]
@@ -44,18 +45,20 @@ def test_a_specialist_is_told_its_own_findings_and_why_attempts_ended(ask, brief
 
 
 def test_it_asks_the_graph_and_the_runbooks(ask):
-    _, (count, many, mistake, schema, node, passages) = ask(
+    _, (count, many, mistake, schema, node, rule, passages) = ask(
         ("query", {"expression": "count(steps)"}),
-        ("query", {"expression": "flags"}),
+        ("query", {"expression": "[(name: f.name, time: s.duration) for f in flags for s in steps]"}),
         ("query", {"expression": "count(stepz)"}),
         ("schema", {}),
-        ("schema", {"name": "steps"}),
+        ("schema", {"topic": "steps"}),
+        ("explain", {"name": "request_limit"}),
         ("search_runbooks", {"words": "requests wait while the cache has room"}),
     )
     assert json.loads(count)["value"] == api.query(CAPTURE, expression="count(steps)").value > 0
-    assert len(many) <= 12_000 and json.loads(many)["rows"] > len(json.loads(many)["value"]) > 0
+    assert len(many) <= 12_000 and json.loads(many)["count"] > len(json.loads(many)["value"]) > 0
+    assert json.loads(many)["units"] == {"time": "ns"}
     assert "did you mean `steps`" in mistake
-    assert "steps" in json.loads(schema)["collections"] and '"phase"' in node
+    assert "\nsteps: " in schema and "\nphase (" in node and "rule request_limit {" in rule
     assert any(each["source"].startswith("rule ") for each in json.loads(passages))
 
 
@@ -170,7 +173,7 @@ def test_the_pilot_file_can_allow_more(ask):
     refused, answers = ask(patch, draft)
     assert not refused.proposals and "whose reports the lab relies on" in answers[0]
 
-    allowed, _ = ask(patch, draft, allow=["entrypoints/server.py", "speculative-config.model", "NCCL_ALGO"])
+    allowed, _ = ask(patch, draft, allow=["entrypoints/server.py", "speculative-config.model", "NCCL_*"])
     assert allowed.proposals[0].edits[0].file == "entrypoints/server.py"
     assert allowed.proposals[1].configuration.words == ("--speculative-config.model=a/b", "NCCL_ALGO=Tree")
     assert allowed.consultation.transcript != refused.consultation.transcript
@@ -220,18 +223,21 @@ def test_half_of_a_character_reaches_no_tool():
     assert [outcome.failed for outcome in outcomes] == [False, True]
 
 
-def test_a_drafted_rule_is_tested_tried_and_only_saved(ask, tmp_path):
+def test_a_drafted_rule_is_tested_tried_and_only_saved(ask, briefing, tmp_path):
     rule, folder = new_rule("queues_with_room", "servers"), tmp_path / "campaign"
+    (tmp_path / "ours.horus").write_text(new_rule("ours"))
+    options = {"rules": tmp_path / "ours.horus", "settings": Settings(ignore=["ours"])}
     calls = {
         "did you mean `waiting`": rule.replace("x.waiting > 0", "x.waitin > 0"),
         "Its tests fail.": rule.replace("limit = 20%", "limit = 100%"),
         "needs a test": rule.partition("\ntest")[0],
         "may not import": f"from ..other import thing\n{rule}",
         "may not read files": f'{rule}\ntest "t" for queues_with_room {{ given file "a" expect cleared }}',
-        "already a rule": rule.replace("queues_with_room", "request_limit"),
+        "already a rule": rule.replace("queues_with_room", "ours"),
         '"tests_passed":2,"on_this_capture":{"answer":': rule,
     }
-    advice, answers = ask(*(("draft_rule", {"text": text}) for text in calls.values()))
+    drafts = (("draft_rule", {"text": text}) for text in calls.values())
+    advice, answers = ask(*drafts, on=replace(briefing, options=options))
 
     assert [(part, answer) for part, answer in zip(calls, answers, strict=True) if part not in answer] == []
     (draft,) = advice.consultation.rules

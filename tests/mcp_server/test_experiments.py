@@ -31,6 +31,9 @@ def test_a_client_changes_only_what_the_rules_tune(allowed):
         ({"change": {"max_num_seqs": "PYTHONPATH=mine"}}, "PYTHONPATH"),
         ({"change": {"max_num_seqs": "--trust-remote-code"}}, "trust_remote_code"),
         ({"change": {"generation_config": "/some/folder"}}, "generation_config"),
+        ({"change": {"generation_config": "folder"}}, "generation_config"),
+        ({"change": {"attention_backend": "module.Class"}}, "attention_backend"),
+        ({"change": {"VLLM_LOGGING_LEVEL": "DEBUG"}}, "VLLM_LOGGING_LEVEL"),
         ({"change": FASTER | {"middleware": "mine.f", "--middleware": "ours.guard"}}, "middleware"),
         ({"without": ["middleware"]}, "middleware"),
     ]:
@@ -40,7 +43,11 @@ def test_a_client_changes_only_what_the_rules_tune(allowed):
     assert "no argument `pilot`" in agent.refused("start_experiment", pilot="mine.toml", change=FASTER)
     assert "Name what to test" in agent.refused("start_experiment")
     assert not Path(experiments.NOTEBOOK_NAME).exists()
-    mode = {"compilation_config.cudagraph_mode": "FULL", "OMP_NUM_THREADS": 2}
+    mode = {
+        "compilation_config.cudagraph_mode": "FULL",
+        "OMP_NUM_THREADS": 2,
+        "VLLM_LOGGING_LEVEL": "WARNING",
+    }
     assert "1 is queued" in agent("start_experiment", change=mode, without=["--enforce-eager"])
     assert not agent.tools()["start_experiment"].annotations.read_only_hint
 

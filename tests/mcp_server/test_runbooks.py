@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 
 import horus_rules
-from horus_rules.agents.runbooks import search_runbooks
+from horus_rules.agents import runbooks
+from horus_rules.agents.topics import EXAMPLES
 from horus_rules.authoring.new import new_rule
+from horus_rules.diagnose.pipeline import load_program
 from horus_rules.lang.program import compile_program
-from horus_rules.mcp.topics import EXAMPLES
 from horus_rules.resources import GUIDES
 from tests.conftest import ROOT
 from tests.mcp_server.conftest import write
@@ -26,6 +27,10 @@ QUESTIONS = {
     "acceptance in speculative decoding is low": "rule low_acceptance",
     "prefix_cache_off": "rule prefix_cache_off",
 }
+
+
+def search_runbooks(query, *rules, limit=5):
+    return runbooks.search_runbooks(query, load_program([*map(Path, rules)]), limit)
 
 
 @pytest.mark.parametrize(("question", "source"), QUESTIONS.items())

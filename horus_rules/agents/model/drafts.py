@@ -1,11 +1,10 @@
 """The tool that drafts a rule. A draft is linted, tested and tried, and then only saved."""
 
-import tempfile
 from pathlib import Path
 
 from horus_rules import api
 from horus_rules.agents.briefing import Briefing
-from horus_rules.authoring.lint import lint
+from horus_rules.agents.new_rules import lint_beside_packs, scratch_rule
 from horus_rules.authoring.testing import run_tests
 from horus_rules.diagnose.pipeline import load_program
 from horus_rules.errors import HorusError
@@ -27,34 +26,31 @@ class Drafts:
     def draft_rule(self, text: str) -> object:
         """Saves a new rule for the team to read, if you found a loss that no rule reports.
 
-        Give one `rule` block and its tests: `test "..." for NAME { given ... expect finding }`. `schema`
-        shows the source of any rule. Call this again with the same name to revise it.
+        Give one `rule` block and its tests. `schema` has a `template`, and `explain` shows any rule's source.
+        Call this again with the same name to revise it.
         """
         text = self._briefing.masker.text(text)
         name = _name_in(text)
         path = self._folder / f"{name}{_SUFFIX}"
         if path not in self.saved and len(self.saved) >= _MOST_DRAFTS:
             raise HorusError(f"At most {_MOST_DRAFTS} rules may be drafted.")
-        with tempfile.TemporaryDirectory(prefix="horus-draft-") as scratch:
-            file = Path(scratch, f"{name}.horus")
-            file.write_text(text, encoding="utf-8")
-            try:
-                tried = self._tried(name, file)
-            except HorusError as error:
-                raise HorusError(str(error).replace(f"{scratch}/", "")) from None
+        with scratch_rule(name, text) as file:
+            tried = self._tried(name, file)
         self._folder.mkdir(parents=True, exist_ok=True)
         path.write_text(f"{_HEADING}\n{text}", encoding="utf-8")
         self.saved += [path] * (path not in self.saved)
         return {"saved": path.name} | tried
 
     def _tried(self, name: str, file: Path) -> dict[str, object]:
-        own = api.rule_files(self._briefing.options.get("rules", ()), Settings())
-        if name in load_program(own, Settings()).rules:
+        options = self._briefing.options
+        settings = given if isinstance(given := options.get("settings"), Settings) else Settings()
+        own = api.rule_files(options.get("rules", ()), settings)  # the settings may name these
+        if name in load_program(own, settings).rules:
             raise HorusError(f"There is already a rule `{name}`. Choose another name.")
-        linted = lint([file])
+        linted = lint_beside_packs([file], settings)
         if linted.errors:
             raise RuleError(*linted.errors)
-        tests = run_tests([file]).tests
+        tests = run_tests([file], settings=settings).tests
         misses = [
             f"{each.name}: expected {miss.expected}, found {miss.found}"
             for each in tests
@@ -62,7 +58,7 @@ class Drafts:
         ]
         if misses or not tests:
             raise HorusError("\n".join(["Its tests fail.", *misses]) if tests else "It needs a test.")
-        why = api.why(self._briefing.capture, rule=name, **self._briefing.options | {"rules": file})
+        why = api.why(self._briefing.capture, rule=name, **options | {"rules": [*own, file]})
         return {
             "tests_passed": len(tests),
             "on_this_capture": {"answer": why.answer, "message": why.message},

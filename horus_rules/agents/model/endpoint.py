@@ -45,7 +45,7 @@ def _at_url(name: str, url: str, key: str) -> Model:
             follow_redirects=False,
             limits=httpx2.Limits(max_keepalive_connections=0),  # a tool may run for minutes between two
             timeout=None,  # the talk has its own
-            trust_env=not _is_loopback(url),  # or a proxy would be sent what was meant to stay here
+            trust_env=not is_local(url),  # or a proxy would be sent what was meant to stay here
         )
         client = AsyncOpenAI(base_url=url, api_key="unused", http_client=http, timeout=None)
     except (httpx2.InvalidURL, ValueError, ImportError, OSError) as error:
@@ -62,8 +62,10 @@ def _hosted(name: str, provider: str, key: str) -> Model:
         raise HorusError(f"`agent.provider` cannot be used: {cause}. Mend that, or give `url`.") from None
 
 
-def _is_loopback(url: str) -> bool:
+def is_local(url: str) -> bool:
+    """Also for 0.0.0.0, which an engine prints as its own address."""
     host = urlsplit(url).hostname or ""
     with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
+        address = ipaddress.ip_address(host)
+        return address.is_loopback or address.is_unspecified
     return host == "localhost"

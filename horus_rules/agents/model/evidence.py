@@ -1,17 +1,20 @@
 """The tools that ask the capture and the runbooks. A tool's docstring is what the model reads."""
 
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cached_property
+from typing import Annotated
+
+from pydantic import Field
 
 from horus_rules import api
-from horus_rules.agents import runbooks
+from horus_rules.agents import answers, runbooks
 from horus_rules.agents.briefing import Briefing
-from horus_rules.agents.model.tools import Function
+from horus_rules.agents.model.tools import Function, Masked
+from horus_rules.agents.replies import bounded_json, page_of
+from horus_rules.agents.topics import look_up
 from horus_rules.authoring.explain import explain
 from horus_rules.diagnose.loaded import LoadedRun
-from horus_rules.graph.schema import NODES
-from horus_rules.lang.functions import FUNCTIONS
 
 _MOST_ROWS = 200
 
@@ -19,35 +22,35 @@ _MOST_ROWS = 200
 class Evidence:
     def __init__(self, briefing: Briefing, stack: ExitStack) -> None:
         self._briefing, self._stack = briefing, stack
-        self.tools: list[Function] = [self.query, self.schema, self.search_runbooks]
+        self.tools: list[Function] = [self.query, self.schema, self.explain, self.search_runbooks]
 
     @cached_property
     def _run(self) -> LoadedRun:
         return self._stack.enter_context(api.open_run(self._briefing.capture, **self._briefing.options))
 
-    def query(self, expression: str) -> object:
-        """Evaluates an expression on the capture's graph. Durations are in nanoseconds.
+    def query(self, expression: str, offset: Annotated[int, Field(ge=0)] = 0) -> str:
+        """Evaluates an expression on the capture's graph. Durations are in ns, and shares from 0 to 1.
 
         It reads like Python, with units: `count(k for k in kernels if k.duration < 5us)`,
         `[(name: f.name, value: f.effective) for f in flags if "graph" in f.name]`.
         """
-        result = self._run.query(expression)
-        answer = replace(result, table=result.table.slice(0, _MOST_ROWS)).answer()
-        rows = {"rows": len(result.table)} if isinstance(answer.value, list) else {}
-        return rows | answer.model_dump() | ({"warnings": answer.warnings} if answer.warnings else {})
+        answer = answers.answer_of(self._run.query(expression), offset, _MOST_ROWS)
+        return Masked(bounded_json(self._briefing.masker.document(answer), answers.NARROW))
 
-    def schema(self, name: str = "") -> object:
-        """Lists what a query can read and call. With a name, explains that collection, function or rule."""
-        program = self._run.analysis.program
-        if name:
-            hidden = {"file", "line"}
-            return [each.model_dump(exclude=hidden, exclude_defaults=True) for each in explain(program, name)]
-        return {
-            "collections": {node.table: node.doc for node in NODES.values()},
-            "functions": " ".join(FUNCTIONS),
-            "metrics": " ".join(program.metrics),
-        }
+    def schema(self, topic: str = "", containing: str = "", page: int = 1) -> str:
+        """Gives the language in brief, and what a query or a rule can name.
+
+        A `topic` is a collection, `functions`, `metrics`, `definitions`, `rules`, or a manual: `language`,
+        `tests` or `template`. `containing` keeps the entries with that text.
+        """
+        text = look_up(self._run.analysis.program, topic, containing)
+        return Masked(page_of(self._briefing.masker.text(text), page))
+
+    def explain(self, name: str) -> object:
+        """Describes a rule, metric, function or definition, with its source."""
+        found = explain(self._run.analysis.program, name)
+        return [each.model_dump(exclude={"file", "line"}, exclude_defaults=True) for each in found]
 
     def search_runbooks(self, words: str) -> object:
         """Searches the rules' documents and the guides to estimating, profiling and measuring."""
-        return [*map(asdict, runbooks.search_runbooks(words, self._briefing.options.get("rules", ())))]
+        return [*map(asdict, runbooks.search_runbooks(words, self._run.analysis.program))]

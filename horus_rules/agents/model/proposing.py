@@ -10,7 +10,7 @@ from pydantic import Field, FiniteFloat
 from horus_rules import api
 from horus_rules.agents.briefing import Briefing
 from horus_rules.agents.kernels import check_kernel, wanted_by
-from horus_rules.agents.model.limits import Limits, Value, require_patchable
+from horus_rules.agents.limits import Limits, Value, require_patchable
 from horus_rules.agents.model.source import Sources
 from horus_rules.agents.model.tools import Function, one_line
 from horus_rules.agents.proposals import Configuration, Kernel, Proposal

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from horus_rules.agents.briefing import Briefing
 from horus_rules.agents.model.tools import Function, Masked
-from horus_rules.agents.replies import LIMIT
+from horus_rules.agents.replies import PAGE
 from horus_rules.errors import HorusError
 from horus_rules.lab.kernels.catalogue import SHARED, template_named, templates
 from horus_rules.lab.kernels.seams import hooked_engines
@@ -20,7 +20,6 @@ from horus_rules.masking import Masker
 
 _SUFFIXES = (".py", ".pyi", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp")
 _MOST_HITS, _LONGEST_HIT = 40, 200
-_PAGE = LIMIT - 500  # characters
 _CODE_ONLY = (tokenize.NAME, tokenize.OP, tokenize.NUMBER)
 
 
@@ -73,7 +72,7 @@ class Sources:
         """Reads a Triton kernel's template, or `_shared`, which they import. With no name, lists them."""
         if name:
             path = SHARED if name == SHARED.stem else template_named(name).path
-            return _page(name, path.read_text(encoding="utf-8"), line, _PAGE, self._briefing.masker)
+            return _page(name, path.read_text(encoding="utf-8"), line, PAGE, self._briefing.masker)
         usable = (
             each for each in templates() if self._briefing.workshop.engine.name in hooked_engines(each.name)
         )
@@ -128,7 +127,7 @@ def _page(name: str, text: str, first: int, count: int, masker: Masker) -> Maske
     if first > len(lines):
         raise HorusError(f"{name} has only {len(lines)} lines.")
     page = "\n".join(lines[first - 1 : first - 1 + max(count, 1)])
-    if len(page) > _PAGE:
-        page = page[:_PAGE].rpartition("\n")[0] or page[:_PAGE]
+    if len(page) > PAGE:
+        page = page[:PAGE].rpartition("\n")[0] or page[:PAGE]
     last = first + page.count("\n")
     return Masked(f"{name}, lines {first} to {last} of {len(lines)}:\n{page}")

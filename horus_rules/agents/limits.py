@@ -1,4 +1,4 @@
-"""What a model may change. The lists are in rules/lib/agent_limits.toml."""
+"""What a specialist or an MCP client may change. The lists are in rules/lib/agent_limits.toml."""
 
 import functools
 import json
@@ -11,14 +11,17 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from horus_rules.engines.flags import spell
+from horus_rules.engines.serving import Engine
 from horus_rules.engines.source.model import Flag
 from horus_rules.errors import HorusError, did_you_mean
+from horus_rules.lab.verify.command import setting_named
 from horus_rules.resources import LIBRARY
 
 Value = bool | int | float | str | list[int]
 
 _NUMBER = re.compile(r"-?\d{1,18}(\.\d{1,18})?(e-\d+|[kKmMgG])?", re.ASCII)
 _WORD = re.compile(r"[A-Za-z][\w-]{0,59}", re.ASCII)
+_VARIABLE = re.compile(r"[A-Z][A-Z0-9_]*")
 _SWITCHES = {"true": True, "false": False}
 _LEAVE = "Only the pilot file's `agent.allow` can permit it."
 
@@ -34,7 +37,8 @@ class Limits:
         flag = self.declared.get(name) or next((f for f in self.declared.values() if name in f.aliases), None)
         if flag and self._is_allowed(flag.name):
             return flag
-        if not flag and name in map(_plain, self.allowed):
+        is_variable = bool(_VARIABLE.fullmatch(name))  # which nothing takes for a longer one
+        if not flag and (self._is_allowed(name) if is_variable else name in map(_plain, self.allowed)):
             return Flag(name=name, file="", line=0)
         if not flag:
             hint = did_you_mean(name[:100], filter(is_tunable, self.declared)) or "."
@@ -71,6 +75,25 @@ def is_tunable(name: str) -> bool:
     return _has(name, _lists()["tunable"]) and not _refusal(name)
 
 
+def is_frozen(name: str, frozen: Iterable[str], engine: Engine) -> bool:
+    """By the pilot file's `optimize.frozen`, which may name its group."""
+    patterns = (setting_named(word, engine) for word in frozen)
+    return any(fnmatchcase(each, pattern) for pattern in patterns for each in (name, name.partition(".")[0]))
+
+
+def refusal_of_value(name: str, value: str) -> str | None:
+    """A bare word can still be a model on a hub, a module or a file, so only a choice may have one."""
+    if value in _SWITCHES or _NUMBER.fullmatch(value):
+        return None
+    if not (_has(name, _lists()["choices"]) and _WORD.fullmatch(value)):
+        return (
+            f"That is no value for `{name}`. A model may give numbers, true or false, and one plain word for "
+            "a choice; and never a path, an address, a class or JSON."
+        )
+    reason = _refusal(value)
+    return reason and f"A model may not choose `{value}`, which {reason}."
+
+
 def require_patchable(engine: str, file: str, allowed: Sequence[str]) -> None:
     def is_among(patterns: Iterable[str]) -> bool:
         return any(fnmatchcase(file, pattern) for pattern in patterns)
@@ -84,20 +107,13 @@ def _refusal(name: str) -> str | None:
 
 
 def _require_plain(flag: Flag, value: Value) -> None:
-    """A bare word can still be a model on a hub, a module or a file, so only a choice may have one."""
     if flag.default in ("True", "False") and not flag.name.isupper() and not isinstance(value, bool):
         raise HorusError(f"`{flag.name}` is true or false.")
     if isinstance(value, bool) and not flag.name.isupper() and _NUMBER.fullmatch(flag.default or ""):
         raise HorusError(f"`{flag.name}` takes a number.")
-    if isinstance(value, bool) or (isinstance(value, list) and value) or _NUMBER.fullmatch(str(value)):
-        return
-    if not (_has(flag.name, _lists()["choices"]) and isinstance(value, str) and _WORD.fullmatch(value)):
-        raise HorusError(
-            f"That is no value for `{flag.name}`. A model may give a number, a list of them, true or false, "
-            f"and one plain word for a choice; and never a path, an address, a class or JSON. {_LEAVE}"
-        )
-    if reason := _refusal(value):
-        raise HorusError(f"A model may not choose `{value}`, which {reason}. {_LEAVE}")
+    is_typed = isinstance(value, bool) or (isinstance(value, list) and value)
+    if not is_typed and (refusal := refusal_of_value(flag.name, str(value))):
+        raise HorusError(f"{refusal} {_LEAVE}")
 
 
 def _has(name: str, parts: str) -> bool:

@@ -1,4 +1,4 @@
-"""What the tool `schema` can be asked about."""
+"""What an agent's tool `schema` can be asked about."""
 
 from collections.abc import Callable, Iterable
 

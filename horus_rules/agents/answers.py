@@ -7,10 +7,12 @@ from horus_rules.diagnose.query import Result
 from horus_rules.lang.ir import Collection
 from horus_rules.units import format_value
 
+NARROW = "Pick fields with a record, as in [(name: k.name) for k in kernels], or go on with `offset`."
+
 _EASY_TO_MISREAD = ("ns", "bytes", "share")
 
 
-def as_data(result: Result, offset: int, limit: int) -> dict[str, Any]:
+def answer_of(result: Result, offset: int, limit: int) -> dict[str, Any]:
     """`value`, `unit` and `units` are those of `query --format json`."""
     is_many = isinstance(result.value, Collection)
     answer = (replace(result, table=result.table.slice(offset, limit)) if is_many else result).answer()
