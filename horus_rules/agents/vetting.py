@@ -1,8 +1,7 @@
 """What may be tried: by the pilot file, and by the user."""
 
-from fnmatch import fnmatchcase
-
 from horus_rules.agents import Approve
+from horus_rules.agents.limits import is_frozen
 from horus_rules.agents.proposals import Proposal
 from horus_rules.engines.controls import CONTROLS
 from horus_rules.lab.verify.bench import Bench
@@ -56,14 +55,11 @@ class Vetting:
     def _of_setting(self, name: str, proposal: Proposal) -> str | None:
         engine, group = self._bench.engine, name.partition(".")[0]
         controls = CONTROLS[engine.name]
-        frozen = (setting_named(each, engine) for each in self._bench.pilot.optimize.frozen)
-        if any(fnmatchcase(name, pattern) or fnmatchcase(group, pattern) for pattern in frozen):
+        if is_frozen(name, self._bench.pilot.optimize.frozen, engine):
             return f"`{name}` is frozen by the pilot file."
         if name in PER_START or name in controls.unpinnable:
             return f"`{name}` is set for each start, so it cannot be the change."
-        if group in {*controls.identity, *_OF_THE_MODEL} - {"dtype"} and (
-            proposal.author == "model" or group in controls.identity
-        ):
+        if group in {*controls.identity, *(_OF_THE_MODEL if proposal.author == "model" else ())} - {"dtype"}:
             return f"`{name}` changes what is served."
         if controls.sampling.fullmatch(name):
             return f"`{name}` changes how tokens are sampled, which the quality gate cannot judge."
