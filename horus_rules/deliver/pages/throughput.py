@@ -18,7 +18,8 @@ def throughput_answer(shown: Shown) -> Said:
     last = [*best.values()][-1]
     steady = f"{format_number(last.steady)} steady" if last.steady else "no steady figure"
     short = f"{or_none(last.whole_run)} whole-run, {steady}"
-    short += " (the baseline's)" * (not shown.is_compared) + " (on a CPU)" * shown.is_on_a_cpu
+    whose = ["the baseline's"] * (not shown.is_compared) + ["on a CPU"] * shown.is_on_a_cpu
+    short += f" ({', '.join(whose)})" * bool(whose)
     rows = [
         ["Whole-run", *(or_none(level.whole_run) for level in best.values())],
         ["Steady", *(or_none(level.steady) for level in best.values())],
