@@ -111,6 +111,8 @@ def _sglang_server(info: Document) -> Facts:
         facts.effective["max_running_requests"] = str(limit)
     for name, owner in _OWNERS.items():
         size = info.get(f"internal_states.0.memory_usage.{name}")
+        if isinstance(size, dict):  # graphs, by phase
+            size = sum(part for part in size.values() if isinstance(part, int | float))
         if isinstance(size, int | float) and 0 < size < 1e6:
             facts.memory.append(MemoryUse(owner, round(size * BYTES["GiB"])))
     describe_sglang(facts)

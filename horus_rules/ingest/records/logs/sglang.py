@@ -18,19 +18,20 @@ _RETRACTED = re.compile(
     r"(?:KV cache pool is full|Decode out of memory|Testing retraction).*#retracted_reqs: (\d+)"
     r"(?:, #new_tokens_gained: (\d+))?"
 )
-_USAGES = ("token usage", "full token usage", "swa token usage", "mamba usage", "gpu token usage")
+_USAGE = re.compile(r"(?:(?:full|swa|gpu|window\w*) )?token usage|mamba usage")
 # A draft model, each pool and each kind of graph have a line of their own, and add up.
 _AMOUNTS = [
     (re.compile(pattern), name)
     for pattern, name in (
         (rf"Load weight end\..*mem usage={_N} GB", "weights"),
         (rf"Load weight end\..*elapsed={_N} s", "model_load_time"),
-        (rf"(?:\w+ )?KV Cache is allocated\..* KV? size: {_N} GB", "kv_cache"),
-        (rf"(?:\w+ )?KV Cache is allocated\..* V size: {_N} GB", "kv_cache"),
+        (rf"[\w -]*KV Cache is allocated\..* KV? size: {_N} GB", "kv_cache"),
+        (rf"[\w -]*KV Cache is allocated\..* V size: {_N} GB", "kv_cache"),
+        (rf"Post-capture KV sizing: (?:draft )?KV cache allocated\..* KV size: {_N} GB", "kv_cache"),
         (rf"Mamba Cache is allocated\..* conv_state size: {_N} ?GB", "kv_cache"),
         (rf"Mamba Cache is allocated\..* ssm_state size: {_N} ?GB", "kv_cache"),
-        (rf"Capture .*graph end\..*mem usage={_N} GB", "graphs"),
-        (rf"Capture .*graph end\..*elapsed(?:=|: ){_N} s", "graph_capture_time"),
+        (rf"Capture .*(?:graph|extend) end\..*mem usage={_N} GB", "graphs"),
+        (rf"Capture .*(?:graph|extend) end\..*elapsed(?:=|: ){_N} s", "graph_capture_time"),
         (rf"max_total_num_tokens=.*available_gpu_mem={_N} GB", "unused"),
     )
 ]
@@ -189,4 +190,4 @@ def _number(text: str | None) -> float | None:
 
 def _usage(fields: dict[str, str]) -> float | None:
     """A hybrid model has several pools, and the fullest is the one that holds requests back."""
-    return max([float(fields[key]) for key in _USAGES if key in fields], default=None)
+    return max([float(fields[key]) for key in filter(_USAGE.fullmatch, fields)], default=None)

@@ -28,13 +28,17 @@ _AMOUNTS = [
         (rf"^Model loading took .* and {_N} seconds", "model_load_time"),
         (rf"(?:Available KV cache memory: |kv_cache_size=|reserved for KV Cache is ){_N} ?GiB", "kv_cache"),
         (rf"reserved {_N} ?GiB memory for KV Cache", "kv_cache"),
+        # An extensible cache is sized again after the warm-up, and the lines before that are estimates.
+        (rf"^Extended KV cache to \d+ blocks \({_N} GiB\)", "kv_cache"),
         (rf"^Graph capturing finished in {_N} secs", "graph_capture_time"),
         (rf"^Graph capturing finished in .* took {_N} GiB", "graphs"),
         (rf"activation peak memory takes {_N} ?GiB", "activations"),
         (rf" {_N} GiB for peak activation", "activations"),
+        (rf" {_N} GiB kept for transient activations", "activations"),
+        (rf"^CUDA graph pool memory: .* {_N} GiB \(estimated\)", "estimated_graphs"),
     )
 ]
-_COMPILED = re.compile(rf"torch\.compile (?:takes|took) {_N} s in total")
+_COMPILED = re.compile(rf"(?:\[\w+\] )?torch\.compile (?:and .* together )?(?:takes|took) {_N} s in total")
 _KV_TOKENS = re.compile(r"(?:\w+ )?KV cache size: (\d[\d,]*) tokens|# (?:GPU|cuda|rocm) blocks: (\d+)")
 _LATE = re.compile(r"JIT compilation during inference: (\S+?)\.?(?: |$)")
 # Lines that give a flag's final value, or that value where the line has none.
@@ -44,7 +48,7 @@ _SETTLED = [
         (r"^Chunked prefill is enabled with max_num_batched_tokens=(\d+)", "max_num_batched_tokens", ""),
         (r"^Auto-fit max_model_len: reduced from \d+ to (\d+)", "max_model_len", ""),
         (r"^Asynchronous scheduling is enabled", "async_scheduling", "true"),
-        (r"^Asynchronous scheduling is disabled", "async_scheduling", "false"),
+        (r"^Async(?:hronous)? scheduling (?:is|will be) disabled", "async_scheduling", "false"),
         (r"^Custom allreduce is disabled", "disable_custom_all_reduce", "true"),
         (
             r"(?:setting cudagraph_mode=|Overriding cudagraph_mode (?:from )?(?:\S+ )?to )"
@@ -71,6 +75,7 @@ class VllmStart(Start):
         super().__init__()
         self._counts: dict[str, float] = defaultdict(float)
         self._blocks = self._preempted_at_least = 0
+        self._sets_graphs_aside = False
 
     def opening(self, line: Line) -> str | None:
         # Each of several front ends repeats these lines.
@@ -146,6 +151,8 @@ class VllmStart(Start):
                 facts.effective |= {
                     _FLAG_NAMES.get(k, k): v for k, v in parse_settings(found["config"]).items()
                 }
+                if facts.effective.get("data_parallel_size") == "1":  # so says each replica of a dense model
+                    facts.effective["data_parallel_size"] = str(self._replicas_requested())
             return True
         if late := _LATE.search(message):
             self.late_kernels.add(late[1])
@@ -163,13 +170,30 @@ class VllmStart(Start):
         for pattern, flag, value in _SETTLED:
             if found := pattern.search(message):
                 self.facts.effective[flag] = value or found[1]
-        if found := _COMPILED.match(message):
+        if message.startswith("CUDA graph memory profiling is enabled"):
+            self._sets_graphs_aside = True
+        elif self._sets_graphs_aside and "GiB for consumed memory" in message:
+            # This line's peak activation includes what was set aside for graphs.
+            self.amounts["activations"][line.source] -= self.amounts["estimated_graphs"][line.source]
+        elif found := _COMPILED.match(message):
             self.amounts["compile_time"][line.source] += float(found[1])
         elif (found := _KV_TOKENS.match(message)) and found[1]:
             tokens = int(found[1].replace(",", ""))
             self.facts.kv_tokens = min(tokens, self.facts.kv_tokens or tokens)
         elif found:
             self._blocks = int(found[2])
+
+    def _replicas_requested(self) -> int:
+        """Behind the user's own balancer, a server holds only its share of them."""
+        given = {
+            name.removeprefix("data_parallel_")
+            for name, value in self.facts.requested.items()
+            if name.startswith("data_parallel_") and value != "false"
+        }
+        if given & {"external_lb", "rank"}:
+            return 1
+        size = "size_local" if given & {"hybrid_lb", "start_rank"} else "size"
+        return whole_setting(self.facts.requested, f"data_parallel_{size}") or 1
 
     def _size(self, split: str) -> int:
         return whole_setting(self.facts.requested | self.facts.effective, f"{split}_parallel_size") or 1
