@@ -159,3 +159,17 @@ def test_settings_are_spelled_as_in_logs_and_hold_no_secret():
         "compilation.cudagraph_mode": "FULL",
         "compilation.sizes": "[1, 2]",
     }
+
+
+@pytest.mark.parametrize(("size", "stated"), [(1, None), (4, "4")])
+def test_a_replica_that_is_told_it_is_alone_does_not_say_so(size, stated, tmp_path):
+    @dataclass
+    class Parallel:
+        data_parallel_size: int = size
+        data_parallel_rank: int = 0
+
+    journal, scheduler = Journal(str(tmp_path), "vllm"), vllm_stand_in.Scheduler(blocks=8)
+    scheduler.vllm_config.parallel_config = Parallel()
+    vllm_hooks.Recorder(scheduler, journal)
+    journal.flush()
+    assert read_recording(*tmp_path.iterdir()).effective.get("data_parallel_size") == stated

@@ -164,6 +164,10 @@ def _effective(config: Any) -> dict[str, str]:
     values = fields_of(config)
     for section in (*_UNPREFIXED, "model_config"):
         values.update(fields_of(values.pop(section, None)))
+    # Each replica of a dense model is told that it is the only one, so a size of 1 says nothing.
+    if values.get("data_parallel_size") == 1:
+        del values["data_parallel_size"]
+        values.pop("data_parallel_size_local", None)
     # Copies of the checkpoint's config, and of the sections above, are no flags.
     copies = (
         "hf_",
