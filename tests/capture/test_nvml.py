@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
+from horus_rules.graph.hardware import Catalogue
 from horus_rules.ingest.facts import Link
 from horus_rules.ingest.records import capture_nvml
 from horus_rules.lab.capture.nvml import Gpus, NoNvmlError
@@ -43,6 +44,7 @@ CALLS = {
     "nvmlDeviceGetEnforcedPowerLimit": lambda gpu: 700_000,
     "nvmlDeviceGetPowerUsage": lambda gpu: 690_500,
     "nvmlDeviceGetMemoryInfo": memory,
+    "nvmlDeviceGetMigMode": unsupported,
     "nvmlDeviceGetUtilizationRates": lambda gpu: real.c_nvmlUtilization_t(gpu=90, memory=40),
     "nvmlDeviceGetCurrentClocksEventReasons": unsupported,
     "nvmlDeviceGetCurrentClocksThrottleReasons": lambda gpu: (
@@ -124,6 +126,14 @@ def test_nothing_is_claimed_when_the_server_cannot_be_told_from_others(tmp_path,
 def test_hidden_processes_leave_only_what_is_unused(tmp_path, gpus):
     hidden = gpus(nvmlDeviceGetComputeRunningProcesses=unsupported)
     assert owners(read(tmp_path, hidden, {7}, server_gpus=3, server_is_here=True), 2) == {"unused": 8}
+
+
+@pytest.mark.parametrize(("modes", "is_whole"), [([1, 1], False), ([0, 1], True)])
+def test_a_mig_slice_has_neither_the_whole_gpus_free_memory_nor_its_peaks(tmp_path, gpus, modes, is_whole):
+    a100 = gpus(nvmlDeviceGetMigMode=lambda _: modes, nvmlDeviceGetName=lambda _: "NVIDIA A100-SXM4-80GB")
+    facts = read(tmp_path, a100, {101})
+    assert owners(facts, 0).get("unused") == (7 if is_whole else None)
+    assert (Catalogue().find(facts.gpu_name) is not None) == is_whole
 
 
 def test_no_driver_is_a_reason_and_not_a_crash(gpus):

@@ -49,7 +49,7 @@ class Gpus:
             gpus=[
                 Gpu(
                     gpu=gpu,
-                    name=ask(nvml.nvmlDeviceGetName, handle),
+                    name=self._name(handle),
                     max_sm_clock_mhz=ask(nvml.nvmlDeviceGetMaxClockInfo, handle, nvml.NVML_CLOCK_SM),
                     power_limit_watts=_watts(ask(nvml.nvmlDeviceGetEnforcedPowerLimit, handle)),
                 )
@@ -67,7 +67,8 @@ class Gpus:
 
     def _sample(self, gpu: int, handle: object, ours: Collection[int]) -> Reading:
         nvml, ask = self._nvml, self._ask
-        memory = ask(nvml.nvmlDeviceGetMemoryInfo, handle)
+        # Under MIG it would be the memory of every slice, and a server can use only its own.
+        memory = None if self._is_sliced(handle) else ask(nvml.nvmlDeviceGetMemoryInfo, handle)
         busy = ask(nvml.nvmlDeviceGetUtilizationRates, handle)
         reasons = ask(nvml.nvmlDeviceGetCurrentClocksEventReasons, handle)
         if reasons is None:  # older drivers know it only by this name
@@ -88,6 +89,15 @@ class Gpus:
                 for process in ask(nvml.nvmlDeviceGetComputeRunningProcesses, handle) or ()
             ],
         )
+
+    def _name(self, handle: object) -> str | None:
+        """A slice is named as one, so that it is not given the whole GPU's peaks."""
+        name: str | None = self._ask(self._nvml.nvmlDeviceGetName, handle)
+        return f"{name} MIG slice" if name and self._is_sliced(handle) else name
+
+    def _is_sliced(self, handle: object) -> bool:
+        modes = self._ask(self._nvml.nvmlDeviceGetMigMode, handle)  # now, and after the next reset
+        return bool(modes and modes[0] == self._nvml.NVML_DEVICE_MIG_ENABLE)
 
     def _nvlinks(self, handle: object) -> list[object]:
         """What each live link leads to: a switch, or a PCI address."""
