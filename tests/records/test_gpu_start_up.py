@@ -92,3 +92,8 @@ def test_a_benchmark_gives_graph_memory_by_phase(tmp_path):
     result["server_info"] = {"model_path": "m", "internal_states": [state]}
     (facts,) = read_written(tmp_path, json.dumps(result))
     assert memory(facts) == {"weights": 15, "graphs": 1.75}
+
+
+def test_weights_that_leave_no_room_for_a_cache(tmp_path):
+    log = sglang("server_args={'tp_size': 1}") + "ValueError: Loaded weights leave no GPU memory for the KV\n"
+    assert "The KV cache does not fit" in read_written(tmp_path, log)[0].warnings[0]

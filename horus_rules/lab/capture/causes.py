@@ -11,11 +11,14 @@ _KNOWN = {
     r"unrecognized arguments|error: argument |invalid choice:|arguments are required": (
         "the engine refused its command line. Check the flags against this version's --help"
     ),
-    r"out of memory|OutOfMemoryError|Free memory on device .* less than|Not enough memory": (
+    r"out of memory|OutOfMemoryError|Free memory on device .* less than": (
         "it ran out of memory. Free the GPU, or lower the engine's memory share or batch size"
     ),
     r"No available memory for the cache|larger than the (available KV|maximum number of tokens)": (
         "the KV cache is too small for the context length. Shorten that, or give the cache more memory"
+    ),
+    r"Not enough memory\. Please try to increase|leave no GPU memory for the KV cache": (
+        "the weights leave no room for the KV cache. Raise the engine's memory share, or use more GPUs"
     ),
     r"Address already in use|EADDRINUSE": "a port that it needs is taken. Choose another",
     r"GatedRepoError|gated repo": "the model is gated. Accept its terms and set HF_TOKEN",

@@ -24,6 +24,7 @@ _ECHO = re.compile(
 _ADVICE = {
     r"out of memory|OutOfMemory": "The GPU ran out of memory: lower the memory fraction or the batch limits.",
     r"KV cache is needed|larger than the maximum number of tokens|No available memory for the cache"
+    r"|leave no GPU memory"
     r"|Not enough memory": "The KV cache does not fit: shorten the context, or give it more memory or GPUs.",
     r"Free memory on device": "Another process holds GPU memory: stop it, or lower the memory fraction.",
     r"[Aa]ddress already in use": "The port is taken: choose another.",
