@@ -15,6 +15,9 @@ from horus_rules.ingest.trace import Trace, Work
 _VERSION_SUFFIX = re.compile(r"(_v\d+|_ptsz|_ptds)+$")
 _MANGLED_PART = re.compile(r"L?(\d{1,4})")
 _BRACKET = re.compile(r"[()]")
+# Arrow compiles a pattern anew for each use, and one rank's names are mostly the next one's.
+_MATCHED: dict[tuple[str, ...], dict[str, int]] = {}
+_MOST_REMEMBERED = 10_000  # names of one column
 
 
 def classify_kernels(trace: Trace) -> None:
@@ -105,9 +108,19 @@ def _kinds(names: Sequence[str], section: str, kinds: type[IntEnum], default: in
 
 def first_match(names: Iterable[str], rows: Sequence[Sequence[str]]) -> Array:
     """For each name, the first row with a pattern that it matches."""
-    column = pa.array(list(names), pa.large_string())
+    names, patterns = list(names), tuple(map("|".join, rows))
+    if len(names) > _MOST_REMEMBERED:
+        return _first_match(names, patterns)
+    known = _MATCHED.setdefault(patterns, {})
+    if new := [name for name in names if name not in known]:
+        known.update(zip(new, _first_match(new, patterns).tolist(), strict=True))
+    return np.array([known[name] for name in names], np.int64)
+
+
+def _first_match(names: list[str], patterns: tuple[str, ...]) -> Array:
+    column = pa.array(names, pa.large_string())
     first = np.full(len(column), MISSING)
-    for number, patterns in reversed(list(enumerate(rows))):
-        matched = pc.match_substring_regex(column, "|".join(patterns), ignore_case=True)
+    for number, pattern in reversed(list(enumerate(patterns))):
+        matched = pc.match_substring_regex(column, pattern, ignore_case=True)
         first[matched.to_numpy(zero_copy_only=False)] = number
     return first
