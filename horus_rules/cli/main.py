@@ -1,5 +1,6 @@
 """`horus-rules`. Results go to standard output; progress and errors go to standard error."""
 
+import atexit
 import gc
 import sys
 import traceback
@@ -73,6 +74,8 @@ app.add_typer(source.app, name="source")
 
 def main() -> None:
     gc.set_threshold(100_000)  # the default spends a tenth of a short run looking through fresh imports
+    sys.setswitchinterval(0.0005)  # while rules are checked, a loading thread waits this long after each call
+    atexit.register(gc.freeze)  # or all that was loaded is looked through again on the way out
     try:
         app(prog_name="horus-rules")
     except Exception:
