@@ -1,6 +1,9 @@
+import functools
 import gc
 import os
 import re
+import sys
+from importlib.metadata import entry_points
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -11,6 +14,7 @@ from sqlite_utils import Database
 from typer.testing import CliRunner
 
 from horus_rules.cli.main import app
+from horus_rules.workers import cores
 
 ROOT = Path(__file__).parent.parent
 
@@ -28,6 +32,19 @@ def pytest_configure(config):
         cache = TemporaryDirectory(prefix="horus-tests-", ignore_cleanup_errors=True)
         os.environ["XDG_CACHE_HOME"] = cache.name
         config.add_cleanup(cache.cleanup)
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since the tests of screens and servers spend much of their time waiting."""
+    return cores() + 1
+
+
+@pytest.fixture(scope="session", autouse=True)
+def packs_are_looked_for_once():
+    """Hundreds of checks would each read the metadata of every installed package."""
+    found = functools.cache(lambda path, group: entry_points(group=group))
+    with patch("horus_rules.packs.entry_points", lambda group: found(tuple(sys.path), group)):
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,7 +8,7 @@ from pytest import approx
 import horus_rules
 from horus_rules.diagnose import totals
 from tests.conftest import ROOT
-from tests.traces import answer_of, asking, findings, graph_of
+from tests.traces import answer_of, findings
 
 EXPECTED_FILE = ROOT.parent / "shared" / "corpus" / "expected.json"
 EXPECTED = json.loads(EXPECTED_FILE.read_text()) if EXPECTED_FILE.exists() else {"no corpus": []}
@@ -18,7 +18,8 @@ MS = 1e6
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_totals_agree_and_each_ledger_adds_up(corpus, name):
-    devices = totals.devices(graph_of(corpus / name, window="auto"))
+    with horus_rules.open_run(corpus / name) as run:  # which leaves the graph in the cache for those below
+        devices = totals.devices(run.analysis.graph)
     found = sorted(tuple(device.trace.model_dump().values()) for device in devices)
     assert found == [approx(row, rel=1e-4) for row in sorted(tuple(d.values()) for d in EXPECTED[name])]
     for device in devices:
@@ -100,7 +101,7 @@ def test_merged_ranks_keep_their_own_correlation_ids(corpus):
     assert [device.rank for device in report.devices] == list(range(8))
     assert report.devices[1].trace.busy_ns / report.devices[1].trace.window_ns == approx(0.36, abs=0.005)
     assert (report.findings[0].rule, report.findings[0].ranks) == ("rank_skew", [1])
-    assert asking(path)("all(k.launch.host == k.device.host for k in kernels)")
+    assert horus_rules.query(path, expression="all(k.launch.host == k.device.host for k in kernels)").value
 
 
 def test_the_sampler_that_sorts(corpus):

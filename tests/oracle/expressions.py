@@ -52,6 +52,7 @@ _TIMES = dict.fromkeys(("start", "end", "duration"), "duration")
 
 
 @cache
+@cache
 def members(kind):
     match kind:
         case "interval":
