@@ -43,7 +43,7 @@ class QuickParser:
 
     def parse(self, text: str, start: int = 0, end: int | None = None) -> Syntax | None:
         """None at the first mistake."""
-        moves, states, starts, reached = self._moves, [self._first], [], start
+        moves, states, starts, reached = self._moves, [self._first], list[int](), start
         values: list[Any] = []
         for word in self._words.finditer(text, start, len(text) if end is None else end):
             kind = word.lastgroup or ""
@@ -76,6 +76,6 @@ class QuickParser:
 
 
 def _reduction(rule: Rule, build: Callable[[list[Any]], Syntax]) -> _Reduction:
-    (first, *rest), inlined = rule.expansion or [None], rule.options.expand1 and not rule.alias
-    passes_on = inlined and not rest and first and not first.is_term and not first.name.startswith("_")
+    is_one_tree = [not each.is_term and not each.name.startswith("_") for each in rule.expansion] == [True]
+    passes_on = is_one_tree and rule.options.expand1 and not rule.alias
     return _Reduction(str(rule.origin.name), len(rule.expansion), None if passes_on else build)
