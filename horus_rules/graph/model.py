@@ -4,11 +4,12 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from itertools import count
-from typing import IO, Any, Generic, TypeVar
-from zipfile import ZipFile
+from io import BufferedIOBase
+from itertools import chain, count
+from typing import IO, Any, Generic, TypeVar, cast
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from horus_rules.graph.members import Field
 from horus_rules.graph.table import MISSING, Array, Table
@@ -73,28 +74,34 @@ class Graph:
         return {name: table for name, table in self.tables.items() if "duration" in table.columns}
 
     def write(self, file: IO[bytes]) -> None:
-        """Writes a zip of arrays, whose checksums give damage away."""
-        arrays: dict[str, Any] = {
-            f"{name}.{column}": values
+        """A line of JSON, each column's bytes, and a checksum. A zip of so many arrays is slow to open."""
+        layout = {
+            name: {column: (values.dtype.str, values.shape) for column, values in table.columns.items()}
             for name, table in self.tables.items()
-            for column, values in table.columns.items()
         }
-        header = json.dumps([self.texts, asdict(self.notes), len(arrays)]).encode()
-        np.savez(file, header=np.frombuffer(header, np.uint8), **arrays)
+        header = json.dumps([self.texts, asdict(self.notes), layout]).encode() + b"\n"
+        columns = (values for table in self.tables.values() for values in table.columns.values())
+        checksum = 0
+        for content in chain([header], map(_bytes_of, columns)):
+            file.write(content)
+            checksum = crc32(content, checksum)
+        file.write(checksum.to_bytes(4))
 
     @classmethod
     def read(cls, file: IO[bytes]) -> "Graph":
-        arrays = {}
-        with ZipFile(file) as archive:
-            for name in archive.namelist():
-                with archive.open(name) as member:
-                    arrays[name.removesuffix(".npy")] = np.lib.format.read_array(member)
-                    member.read()  # the checksum is tested only at the end
-        texts, notes, written = json.loads(arrays.pop("header").tobytes())
-        if len(arrays) != written:
-            raise ValueError("the zip's directory, which has no checksum, is damaged")
-        tables: dict[str, Table] = {}
-        for key, values in arrays.items():
-            name, column = key.split(".")
-            tables.setdefault(name, Table()).columns[column] = values
+        texts, notes, layout = json.loads(header := file.readline())
+        tables, checksum = {name: Table() for name in layout}, crc32(header)
+        for name, columns in layout.items():
+            for column, (dtype, shape) in columns.items():
+                tables[name].columns[column] = values = np.empty(shape, dtype)
+                if cast(BufferedIOBase, file).readinto(content := _bytes_of(values)) < len(content):
+                    raise ValueError("the graph is cut short")
+                checksum = crc32(content, checksum)
+        if file.read(5) != checksum.to_bytes(4):
+            raise ValueError("the graph is damaged")
         return cls(tables, texts, Notes(**notes))
+
+
+def _bytes_of(values: Array) -> Any:
+    """The array's own memory, unless that is scattered."""
+    return values.ravel().view(np.uint8).data
