@@ -16,7 +16,7 @@ BYTES = {"B": 1} | {
     for suffix, base in (("B", 1000), ("iB", 1024))
 }
 
-_QUANTITY = re.compile(r"\s*((?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*(\D*?)\s*", re.ASCII)
+_QUANTITY = re.compile(r"\s*((?:\d[\d_]*+\.?\d*+|\.\d++)(?:[eE][-+]?\d{1,3})?)\s*+(\D*?)\s*", re.ASCII)
 
 
 def split_quantity(text: str) -> tuple[Decimal, str] | None:

@@ -45,9 +45,9 @@ def oddities_of_traces(graph: Graph, diagnostics: list[str]) -> list[str]:
     found = []
     if notes.synthetic:
         found.append("This trace is synthetic: it comes from a simulation, not from a GPU.")
-    if notes.partial and not len(devices):
-        return found  # the cut is the cause, and has its own warning
     if not len(devices) and not len(graph["steps"]):
+        if any(kind == "kineto" and path in notes.partial for path, kind in notes.inputs):
+            return found  # the cut is the cause, and has its own warning
         said = f' Nsight said: "{diagnostics[-1]}"' if diagnostics else ""
         found.append(f"The capture holds no GPU activity, so no trace was judged.{said} {_HOW_TO_CAPTURE}")
     elif not len(devices):

@@ -88,6 +88,7 @@ def _without_doubles(parts: list[Part], found: Survey) -> list[Part]:
     any_serving = any(
         len(part.graph["devices"]) and not part.graph.notes.graph_capture_only for part in parts
     )
+    cut_copies = _cut_copies(parts)
     merged: set[tuple[int, ...]] = set()
     singles: list[tuple[set[tuple[int, ...]], list[RankClues]]] = []
     kept = []
@@ -95,6 +96,8 @@ def _without_doubles(parts: list[Part], found: Survey) -> list[Part]:
         recordings = _recordings(part.graph)
         if any_serving and part.graph.notes.graph_capture_only:
             found.skip(part.file.path, "graph capture, not serving")
+        elif part.file in cut_copies:
+            found.skip(part.file.path, "the start of another input")
         elif recordings and (recordings <= merged or (recordings, part.clues) in singles):
             found.skip(part.file.path, "the same recording as another input")
         else:
@@ -102,6 +105,15 @@ def _without_doubles(parts: list[Part], found: Survey) -> list[Part]:
             singles.append((recordings, part.clues))
             kept.append(part.file)
     return [part for part in parts if part.file in kept]
+
+
+def _cut_copies(parts: list[Part]) -> list[InputFile]:
+    """Such as a file that is still being compressed. Its processes and their starts are in whole files."""
+    if not any(part.is_cut for part in parts):
+        return []
+    starts = [(part, {each[:2] for each in _recordings(part.graph)}) for part in parts]
+    whole = {each for part, own in starts if not part.is_cut for each in own}
+    return [part.file for part, own in starts if part.is_cut and own and own <= whole]
 
 
 def _recordings(graph: Graph) -> set[tuple[int, ...]]:

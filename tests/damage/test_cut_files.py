@@ -9,9 +9,10 @@ import pytest
 
 from horus_rules.errors import InputError
 from horus_rules.ingest.files import open_content
-from horus_rules.ingest.readers import chrome_json
 from horus_rules.ingest.readers.kineto import read_kineto
 from tests.conftest import ROOT
+from tests.records.reading import read_written
+from tests.records.test_metric_dumps import dump
 from tests.records.test_server_logs import READY, launch, load
 from tests.traces import ALL_REDUCE, DECODE, GEMM, PICK, Trace, graph_of
 
@@ -56,6 +57,7 @@ def written(events, order="by launch", **trailer):
 
 
 def cut(path, content, share):
+    path.unlink(missing_ok=True)  # some file systems flush a file that is written over
     path.write_bytes(content[: int(len(content) * share)])
     return path
 
@@ -93,15 +95,13 @@ def test_the_warning_says_how_much(tmp_path):
     assert warning.endswith("which the profiler writes last, so nothing was judged.")
 
 
-def test_a_cut_at_any_byte_gives_the_events_before_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(chrome_json, "map_in_order", lambda do, items: ((item, do(item)) for item in items))
+def test_a_cut_at_any_byte_gives_the_events_before_it(tmp_path):
     event = (
         '{"ph": "X", "cat": "cpu_op", "name": "é"q", "ts": 1.5e1, "dur": 1, "args": {"a": [{}, {"b": true}]}}'
     )
     content = f"[{event},\n{event},\n{event}]".encode()
     for size in range(len(event) + 2, len(content)):
-        (tmp_path / "t").write_bytes(content[:size] + bytes(size % 2 * 100))
-        trace = read_kineto(tmp_path / "t", lambda _: None)
+        trace = read_kineto(cut(tmp_path / "t", content[:size] + bytes(size % 2 * 100), 1), lambda _: None)
         assert trace.cut and len(trace.spans) == content[:size].count(b"]}}"), content[:size]
 
 
@@ -121,6 +121,18 @@ def test_ranks_are_compared_only_as_far_as_the_cut_one_goes(tmp_path):
     assert graph["devices"].last.tolist() == [4 * STEP_NS, STEPS * STEP_NS]
     assert (graph["kernels"].collective >= 0).sum() == 2 * 4
     assert graph.notes.warnings[0].startswith("rank-0.json: The file is cut short")
+
+
+def test_a_cut_copy_is_not_another_rank(tmp_path):
+    cut(tmp_path / "t.json", written(serving()), 1)
+    cut(tmp_path / "t.json.gz", gzip.compress(written(serving())), 0.8)
+    graph = graph_of(tmp_path)
+    assert (graph["devices"].busy.tolist(), graph.notes.partial) == ([STEPS * STEP_NS], [])
+
+
+def test_a_dump_that_may_stop_inside_a_number_is_warned_of(tmp_path):
+    text = dump(1234).partition("34")[0]
+    assert "may be cut short" in read_written(tmp_path, text)[0].warnings[0]
 
 
 def test_merged_ranks_before_the_cut_are_whole(tmp_path):

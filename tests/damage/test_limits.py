@@ -28,6 +28,7 @@ REFUSED = {
     ),
     "an endless header": (lambda: '{"a": "' + "a" * 3 * MIB, "not a profiler trace"),
     "a deep event": (lambda: OPENING + ', {"a": ' + "[" * 10**5 + "]" * 10**5 + "}]}", "nested too deeply"),
+    "endless names": (lambda: OPENING + ", {" + '"name": "' * 50_000 + "}]}\n]", "damaged"),
     "many processes": (lambda: f"[{', '.join(EVENT % pid for pid in range(2049))}]", "2,048 processes"),
     "an endless line": (lambda: launch() + "a" * 3 * MIB, "one line is over the limit"),
     "endless metrics": (lambda: "# TYPE vllm:a gauge\n" * 100_000, "it is over the limit"),

@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -50,7 +50,7 @@ class Recording:
 
 
 class _Header(msgspec.Struct):
-    engine: str
+    engine: Literal["vllm", "sglang"]
     pid: int
     engine_version: str | None = None
     host: str | None = None
@@ -106,7 +106,7 @@ def _header(path: Path, line: bytes) -> _Header:
             raise InputError(path, cause, "Upgrade horus-rules.")
         if fields["format"] == FORMAT:
             return msgspec.convert(fields, _Header)
-    except (msgspec.DecodeError, ValueError, KeyError, TypeError):
+    except _NOT_A_RECORD:
         pass
     raise InputError(path, "the first line is not the header of a recording", _COPY_AGAIN)
 

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 
@@ -20,6 +20,7 @@ MANIFEST, FLAGS, METRICS, NVML, GIL = (
 )
 T = TypeVar("T")
 Row = TypeVar("Row")
+Moment = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
 
 class Header(msgspec.Struct, kw_only=True):
@@ -28,8 +29,8 @@ class Header(msgspec.Struct, kw_only=True):
 
 
 class Period(msgspec.Struct):
-    start: int  # nanoseconds since the epoch, on the clock of the machine that ran `capture`
-    end: int
+    start: Moment  # nanoseconds since the epoch, on the clock of the machine that ran `capture`
+    end: Moment
 
 
 class Gap(msgspec.Struct):
@@ -111,7 +112,7 @@ def read_lines(path: Path, header: type[T], row: type[Row]) -> tuple[T, list[Row
     for line in filter(None, lines):
         try:
             rows.append(msgspec.json.decode(line, type=row))
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, RecursionError):
             damaged += 1
     return opening, rows, [f"Damaged lines were skipped: {damaged} of {damaged + len(rows)}."] * bool(damaged)
 
@@ -122,5 +123,5 @@ def _decode_first(path: Path, text: str, kind: type[T]) -> T:
             cause = f"this is version {version} of its format, and this release reads up to {VERSION}"
             raise InputError(path, cause, "Upgrade horus-rules.")
         return msgspec.json.decode(text, type=kind)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(path, f"this part of a capture is damaged ({error})", COPY_AGAIN) from None

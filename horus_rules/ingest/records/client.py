@@ -209,7 +209,7 @@ def read_timings(path: Path) -> tuple[Run, list[Timing]]:
             timings.append(timing := msgspec.json.decode(line, type=Timing))
             if timing.error is None and not timing.gaps:
                 raise ValueError("a completed request has no chunk")
-    except (msgspec.DecodeError, ValueError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(path, f"line {number} is damaged ({error})", COPY_AGAIN) from None
     # Throughput from some of the requests over all of the time would be wrong.
     if len(timings) != run.recorded:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from horus_rules.errors import InputError
-from horus_rules.ingest.records.text import is_json, read_text
+from horus_rules.ingest.records.text import decodable, is_json, read_text
 
 RUN_AGAIN = "Give the file as the tool wrote it, whole."
 _KEY = re.compile(r'"(\w+)"\s*:')
@@ -69,7 +69,7 @@ def keys_of(head: str) -> set[str]:
 
 def read_documents(path: Path) -> list[Document]:
     try:
-        documents = [Document(path, record) for record in _records(read_text(path))]
+        documents = [Document(path, record) for record in _records(decodable(read_text(path)))]
     except json.JSONDecodeError as error:
         cause = f"the JSON is damaged or cut short at line {error.lineno}, column {error.colno}"
         raise InputError(path, cause, RUN_AGAIN) from None

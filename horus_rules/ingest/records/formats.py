@@ -1,6 +1,13 @@
 """The formats that are no trace, in the order in which a file is tried against them."""
 
-from horus_rules.ingest.facts import Format
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from horus_rules.errors import InputError
+from horus_rules.graph.intervals import LATEST
+from horus_rules.graph.vocabulary import ENGINES
+from horus_rules.ingest.facts import Facts, Format
 from horus_rules.ingest.records import (
     benchmarks,
     capture,
@@ -12,6 +19,7 @@ from horus_rules.ingest.records import (
     nsight_tables,
     prometheus,
 )
+from horus_rules.ingest.records.documents import RUN_AGAIN
 from horus_rules.ingest.records.logs import reader as logs
 
 # A log comes first, since a job's output may hold a topology or a table as well.
@@ -32,6 +40,25 @@ FORMATS: tuple[Format, ...] = (
 
 
 def format_of(head: str) -> Format | None:
-    return next(
-        (known for known in (*capture.FORMATS, client.FORMAT, *FORMATS) if known.recognises(head)), None
-    )
+    for known in (*capture.FORMATS, client.FORMAT, *FORMATS):
+        if known.recognises(head):
+            return replace(known, read=partial(_read, known))
+    return None
+
+
+def _read(form: Format, path: Path) -> list[Facts]:
+    """What any reader may meet: more digits than a float, an integer or a clock holds, or another engine."""
+    too_large = InputError(path, "a number in it is too large to be real", RUN_AGAIN)
+    try:
+        found = form.read(path)
+    except (OverflowError, ValueError) as error:
+        if isinstance(error, ValueError) and "integer string conversion" not in str(error):
+            raise
+        raise too_large from None
+    for facts in found:
+        times = [sample.time for sample in facts.samples] + [sample.time for sample in facts.gpu_samples]
+        if max(map(abs, filter(None, times)), default=0) >= LATEST:
+            raise too_large
+        if facts.engine not in (None, *ENGINES):
+            raise InputError(path, f"its engine, {facts.engine!r:.40}, is not vLLM or SGLang", RUN_AGAIN)
+    return found

@@ -70,6 +70,8 @@ def parse(lines: Sequence[str]) -> tuple[list[list[tuple[Series, int | None]]], 
 def _scrapes(text: str, time: int | None = None) -> list[Scrape]:
     # A dump is mostly histogram buckets, which would take most of the parser's time.
     dumps, warnings = parse([line[0] for line in _WANTED.finditer(plain(text))])
+    if _WANTED.match(text, text.rfind("\n") + 1):
+        warnings.append("The last line has no end, so the dump may be cut short and its totals too low.")
     scrapes = []
     for dump in filter(None, dumps):
         scrape = scrape_of((series for series, _ in dump), dump[-1][1] if time is None else time)

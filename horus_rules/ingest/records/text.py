@@ -12,6 +12,7 @@ from horus_rules.text_files import encoding_of, too_large
 
 HEAD = 256 * 1024
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+_SURROGATES = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
 
 
 def read_text(path: Path) -> str:
@@ -51,3 +52,8 @@ def plain(head: str) -> str:
 def is_json(head: str) -> bool:
     """A log can open with a bracket too, but not with a bracket and then a brace or a quote."""
     return bool(re.match(r'\ufeff?\s*(?:\{\s*["}]|\[\s*[{\["\]])', head))
+
+
+def decodable(json_text: str) -> str:
+    """Python's JSON lets half a surrogate pair through, which nothing can store or print."""
+    return _SURROGATES.sub(lambda found: found[1] or "\ufffd", json_text)

@@ -39,6 +39,9 @@ def _entries(path: Path) -> Iterator[tuple[str, object]]:
         except json.JSONDecodeError as error:
             cause = f"line {number + error.lineno - 1} is not valid JSON ({error.msg})"
             raise InputError(path, cause, _EXAMPLE) from None
+        except (ValueError, RecursionError):
+            cause = f"line {number} is nested too deeply, or has too long a number"
+            raise InputError(path, cause, _EXAMPLE) from None
         if is_array:
             yield from ((f"entry {index}", entry) for index, entry in enumerate(value, start=1))
         else:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from horus_rules import limits
-from horus_rules.ingest.records.text import plain
+from horus_rules.ingest.records.text import decodable, plain
 
 _MOMENT = r"\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[+-]\d\d:?\d\d)"
 # A node's own file. `P` marks a part: lines are split at 16 KiB, and an engine's settings are longer.
@@ -51,7 +51,7 @@ def _part(text: str) -> tuple[str, str, bool] | None:
     if not is_record(text):
         return None
     try:
-        match json.loads(text):
+        match json.loads(decodable(text)):
             case {"log": str(message), **rest}:
                 return str(rest.get("stream")), message, not message.endswith("\n")
             case {"MESSAGE": str(message) | list(message), **rest}:  # bytes, if it has colours
