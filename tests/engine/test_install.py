@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import pytest
-from mcp import Client, StdioServerParameters
 
 from fixtures.synthetic import Fault, Scenario, simulate, write_nsight
 from tests.conftest import ROOT
@@ -39,6 +38,8 @@ def test_it_carries_its_kernels(program):
 
 
 def test_it_carries_its_guides_and_serves_them(program):
+    from mcp import Client, StdioServerParameters  # slow to import, and every run collects this file
+
     async def searched():
         async with Client(StdioServerParameters(command=str(program), args=["mcp"])) as client:
             return await client.call_tool("search_runbooks", {"query": "garbage collection"})
