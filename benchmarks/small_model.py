@@ -21,7 +21,7 @@ AGENT = """\
 model = "HuggingFaceTB/SmolLM2-135M-Instruct"
 url = "http://127.0.0.1:{port}/v1"
 turns = 3
-reply-tokens = 160
+reply-tokens = 400
 timeout = "10min"
 request = {{ tool_choice = {choice}, seed = {seed}, temperature = 1.0 }}
 """
