@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from horus_rules.agents.campaign import FILE_NAME, Attempt, Campaign, Consultation
+from horus_rules.agents.campaign import FILE_NAME, Campaign, Consultation
 from horus_rules.agents.proposals import Proposal
 from horus_rules.deliver.packer import Packer, safe
 
@@ -19,17 +19,16 @@ def pack_campaign(packer: Packer, original: Campaign, folder: Path) -> Attachmen
     campaign = packer.scrubber.record(original)
     packed = Attachments(campaign)
     for attempt, before in zip(campaign.attempts, original.attempts, strict=True):
-        attempt.proposal = attempt.proposal.model_copy(update={"name": _name(packer, attempt)})
-        stem = f"{attempt.number:02}-{safe(attempt.proposal.name)[:40]}"
         if before.diff:
-            name = f"patches/{stem}.diff"
+            name = f"patches/{attempt.number:02}-{safe(attempt.proposal.name)[:40]}.diff"
             packed.patches[attempt.number] = packer.text(
                 name, _header(campaign) + packer.code(before.diff, name)
             )
         if attempt.change and before.change and before.change.package:
-            if found := packer.package(folder / before.change.package, f"kernels/{stem}"):
+            name = f"kernels/{safe(Path(before.change.package).name)}"  # its proof may look for this name
+            if found := packer.package(folder / before.change.package, name):
                 packed.kernels[attempt.number] = found
-            attempt.change = attempt.change.model_copy(update={"package": f"kernels/{stem}"})
+            attempt.change = attempt.change.model_copy(update={"package": name})
         if before.proposal.has_model_code and packer.scrubber.quotes_a_prompt(_written(before.proposal)):
             packer.cautions.append(
                 f"The code of attempt {attempt.number} shares text with your prompts, and code is never cut. "
@@ -60,11 +59,6 @@ def _written(proposal: Proposal) -> str:
     return "\n".join(
         [*(edit.new for edit in proposal.edits), (proposal.kernel and proposal.kernel.source) or ""]
     )
-
-
-def _name(packer: Packer, attempt: Attempt) -> str:
-    """A model may have written it."""
-    return packer.scrubber.prose(attempt.proposal.name)
 
 
 def _header(campaign: Campaign) -> str:

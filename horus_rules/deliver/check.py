@@ -62,7 +62,7 @@ def check_bundle(folder: PathLike) -> Checked:
 def _misreported(bundle: Bundle, same_build: bool) -> Iterator[str]:
     try:
         expected = reports(bundle)
-    except (LookupError, ValueError, ArithmeticError, AssertionError):
+    except (LookupError, ValueError, ArithmeticError, AssertionError, TypeError, OSError):
         yield "The bundle's records do not fit together, so its reports cannot be compared with them."
         return
     for name, text in expected.items():

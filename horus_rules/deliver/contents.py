@@ -1,6 +1,8 @@
 """What a bundle holds. Fields may be added, with defaults; none may change."""
 
 import json
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -40,7 +42,7 @@ Place = Annotated[str, AfterValidator(inside)]
 class Input(Record):
     """A file of the user's own prompts."""
 
-    key: str  # in a pilot file
+    key: Annotated[str, Field(pattern=r"^(workload\.file|quality\.(text|questions))$")]  # in a pilot file
     path: str  # where it was
     sha256: str | None  # None if it had gone
     bundled: Place | None = None
@@ -142,13 +144,35 @@ def read_manifest(folder: Path) -> Manifest:
 def read_bundle(folder: Path) -> Bundle:
     """Takes it as it is. `check_bundle` says whether it can be believed."""
     manifest = read_manifest(folder)
+    for path in folder.rglob("*"):
+        if path.is_symlink() or not (path.is_file() or path.is_dir()):
+            raise InputError(path, "a bundle holds no link or device, so this is not read", COPY_AGAIN)
     experiments = {n: _read(folder / evidence_file(n), Evidence) for n in manifest.experiments}
     runs = {
         number: [_read(folder / own / "run.json", Run) for own in evidence.run_folders]
         for number, evidence in experiments.items()
     }
     record = read_campaign(folder) if (folder / campaign.FILE_NAME).exists() else None
-    return Bundle(folder, manifest, record, experiments, runs)
+    bundle = Bundle(folder, manifest, record, experiments, runs)
+    if misfit := next(_misfits(bundle), None):
+        raise InputError(folder / misfit[0], f"this part of a bundle is damaged ({misfit[1]})", COPY_AGAIN)
+    return bundle
+
+
+def _misfits(bundle: Bundle) -> Iterator[tuple[str, str]]:
+    """What the records' types allow, and no bundle has."""
+    for number, evidence in bundle.experiments.items():
+        design = evidence.entry.design
+        if evidence.entry.id != number:
+            yield evidence_file(number), f"it is of experiment {evidence.entry.id}"
+        if not design.workloads or sum(bool(command.words) for command in design.commands.values()) < 2:
+            yield evidence_file(number), "it lacks a command or a workload"
+    if record := bundle.campaign:
+        if not {*record.kept} <= {*range(1, len(record.attempts) + 1)}:
+            yield campaign.FILE_NAME, "it keeps an attempt that it does not have"
+        for package in (each.change.package for each in record.attempts if each.change):
+            if package and not re.fullmatch(r"kernels/\w[\w.+-]*", package):
+                yield campaign.FILE_NAME, f"`{package}` is not a package inside the bundle"
 
 
 def _read(path: Path, kind: type[T]) -> T:

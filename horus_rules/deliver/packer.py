@@ -83,13 +83,17 @@ class Packer:
                 self.text(f"{name}/{own}", clean)
         return name
 
-    def input(self, key: str, source: Path) -> Input:
+    def input(self, key: str, source: Path, measured: str | None = None) -> Input:
+        """`measured` is the sum that it had when it was sent, where that is known."""
         name = None
         if self.with_prompts and (text := self._read(source)) is not None:
             name = f"inputs/{key.replace('.', '-')}-{safe(source.name).removesuffix('.gz')}"
             self.text(name, self.code(text, name))
         digest = sha256(source) if source.is_file() else None
-        return Input(key=key, path=self.scrubber.secrets(str(source.absolute())), sha256=digest, bundled=name)
+        if measured and digest != measured:
+            self.cautions.append(f"The `{key}` has {'changed' if digest else 'gone'} since it was measured.")
+        path = self.scrubber.secrets(str(source.absolute()))
+        return Input(key=key, path=path, sha256=measured or digest, bundled=name)
 
     def _trace(self, source: Path, name: str) -> None:
         """Its operators' arguments and its ranges' names could be anything, and are too many to vet."""

@@ -16,8 +16,9 @@ from horus_rules.errors import HorusError
 from horus_rules.lab.capture.local import can_run
 from horus_rules.lab.statistics import Arm
 from horus_rules.lab.verify.command import Command
+from horus_rules.lab.verify.pilot import Budget
 from horus_rules.lab.verify.records import Design
-from horus_rules.masking import MASK
+from horus_rules.masking import MASK, secrets_in
 
 _OF_A_LEVEL = ("requests", "concurrency", "rate")
 _KEYS_OF_THE_SERVER = ("api_key", "admin_api_key")  # on loopback it needs none
@@ -59,7 +60,7 @@ class Recipe:
         return {"control": control, "candidate": candidate}
 
     def pilot(self, commands: Mapping[Arm, Command]) -> dict[str, Any]:
-        design, terms, final = self.design, self.bundle.manifest.terms, self.bundle.final
+        design, final = self.design, self.bundle.final
         control, candidate = commands["control"], commands["candidate"]
         self.needs += self._lacking(control, candidate)
         shared = {k: v for k, v in control.env.items() if v is not None and candidate.env.get(k) == v}
@@ -73,15 +74,19 @@ class Recipe:
             "cache": ("own" if design.own_cache else "equal") if final else "auto",
         }
         targets, margins = design.targets, self.bundle.experiments[final.id].margins if final else {}
+        pairs = self._terms("budget", "pairs").get("pairs")
+        pairs = pairs if isinstance(pairs, int) else Budget().pairs
         tables: dict[str, dict[str, Any]] = {
-            "server": server | terms["server"] | {"ignore-flags": design.ignore_flags},
+            "server": server
+            | self._terms("server", "start-timeout", "timeout")
+            | {"ignore-flags": design.ignore_flags},
             "baseline": dict(design.baseline),
-            "workload": _workload(design.workloads) | terms["workload"],
+            "workload": _workload(design.workloads) | self._terms("workload", "warm-up"),
             "targets": {"ttft": targets.ttft_ns and f"{targets.ttft_ns}ns"}
             | targets.model_dump(exclude={"ttft_ns"}),
-            "quality": terms["quality"] | margins,
+            "quality": self.bundle.manifest.terms.get("quality", {}) | margins,
             "decision": {"metric": design.metric, "margin": design.margin},
-            "budget": {"pairs": max(terms["budget"]["pairs"], final.verdict.valid_pairs if final else 0)},
+            "budget": {"pairs": max(pairs, final.verdict.valid_pairs if final else 0)},
         }
         if "draw" in design.workloads[0]:
             self.notes.append("It sends the workload's first prompts. The final experiment drew later ones.")
@@ -90,6 +95,20 @@ class Recipe:
             tables[name][key] = str(self._input(each))
         filled = {name: table for name, own in tables.items() if (table := _filled(own))}
         return {"version": 1, **filled, "candidate": [_filled(change)]}
+
+    def shown(self, command: Command) -> str:
+        """All of it, but for the secrets that the user has put back."""
+        secrets = secrets_in([*self.replacements.values()], {})
+        secrets += [new for old, new in self.replacements.items() if MASK in old and new]
+        words, env = command.words, command.env
+        for secret in secrets:
+            words = tuple(word.replace(secret, MASK) for word in words)
+            env = {name: value and value.replace(secret, MASK) for name, value in env.items()}
+        return str(Command(words=words, env=env))
+
+    def _terms(self, table: str, *keys: str) -> dict[str, Any]:
+        """Only these, so that nothing takes the place of what the plan shows."""
+        return {key: value for key, value in self.bundle.manifest.terms.get(table, {}).items() if key in keys}
 
     def _replaced(self, text: str) -> str:
         for old, new in self.replacements.items():

@@ -24,6 +24,8 @@ def disagreements(bundle: Bundle, with_wording: bool = True) -> Iterator[str]:
     result, final = bundle.manifest.result, bundle.final
     if result.final is not None and not (final and final.design.commands["candidate"] == result.command):
         yield f"The final command is not the one that experiment {result.final} measured."
+    if final and bundle.campaign and final.design.commands["control"] != bundle.campaign.baseline:
+        yield f"The control of experiment {final.id}, which gives the result, is not the baseline."
     for attempt in bundle.campaign.attempts if bundle.campaign else ():
         entry = bundle.entry(attempt.experiment)
         if attempt.outcome == "kept" and not (entry and entry.verdict.result == "kept"):

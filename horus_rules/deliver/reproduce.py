@@ -1,6 +1,7 @@
 """Tests a bundle's final command against its baseline, on this machine and in a folder of its own."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ import tomli_w
 
 from horus_rules import experiments
 from horus_rules.api import PathLike
-from horus_rules.deliver.contents import COPY_AGAIN, inside, read_bundle, read_manifest
+from horus_rules.deliver.contents import COPY_AGAIN, read_bundle, read_manifest
 from horus_rules.deliver.recipe import Recipe
 from horus_rules.deliver.sums import wrong_sums
 from horus_rules.errors import HorusError, InputError
@@ -22,6 +23,7 @@ from horus_rules.lab.verify.command import Command
 from horus_rules.masking import without_secrets
 
 _OVERLAYS = "overlays"
+_STRAY = re.compile(r"(?!kernels/|inputs/).*(?<!\.json)")  # never read or run, such as a file manager's
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,8 @@ def plan_reproduction(
     """Runs nothing, and leaves nothing behind. By default its folder is beside the bundle's."""
     read_manifest(Path(bundle))
     origin = Path(bundle).resolve()
-    # A stray file, such as a file manager's, is never used. One in a package could be imported.
-    if wrong := [
-        each for each in wrong_sums(origin) if " is extra" not in each or each.startswith("kernels/")
-    ]:
-        raise InputError(Path(bundle), f"it is not as it was written. {wrong[0].rstrip('.')}", COPY_AGAIN)
+    if wrong := next(wrong_sums(origin, may_be_extra=_STRAY), None):
+        raise InputError(Path(bundle), f"it is not as it was written. {wrong.rstrip('.')}", COPY_AGAIN)
     read = read_bundle(Path(bundle))
     if not (read.manifest.result.command and (measured := read.final or read.reference)):
         raise InputError(
@@ -117,7 +116,7 @@ def _prepared(plan: Reproduction) -> Path:
         pilot.write_text(plan.pilot, encoding="utf-8")
         # A server writes its bytecode beside a package, so it gets a copy.
         for name in filter(None, (change.package for change in recipe.changes)):
-            shutil.copytree(recipe.bundle.folder / inside(name), folder / name, dirs_exist_ok=True)
+            shutil.copytree(recipe.bundle.folder / name, folder / name, dirs_exist_ok=True)
         for name in filter(None, inputs):
             (folder / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(recipe.bundle.folder / name, folder / name)

@@ -9,15 +9,15 @@ from horus_rules.lab.verify.records import Run, finished
 
 
 def result_of(campaign: Campaign | None, entries: Sequence[Entry], runs: Mapping[int, list[Run]]) -> Result:
-    standing = sorted({entry.key: entry for entry in entries}.values(), key=lambda entry: entry.id)
     if campaign:
         known = [entry for entry in entries if entry.id in campaign.experiments]
         peers = [entry for entry in known if entry.design.commands["control"] == campaign.baseline]
         final = next((entry for entry in entries if entry.id == campaign.final), None)
         command = campaign.command if campaign.kept else None
     else:
-        kept = [entry for entry in standing if entry.verdict.result == "kept"]
-        peers = [entry for entry in standing if are_peers(entry, (kept or standing)[-1])]
+        latest = standing(entries)
+        kept = [entry for entry in latest if entry.verdict.result == "kept"]
+        peers = [entry for entry in latest if are_peers(entry, (kept or latest)[-1])]
         final = max((each for each in peers if each in kept), key=_ratio, default=None)
         command = None
 
@@ -31,6 +31,11 @@ def result_of(campaign: Campaign | None, entries: Sequence[Entry], runs: Mapping
         final=final.id if final else None,
         reference=reference.id if reference else None,
     )
+
+
+def standing(entries: Sequence[Entry]) -> list[Entry]:
+    """Of one that was run again, the last."""
+    return sorted({entry.key: entry for entry in entries}.values(), key=lambda entry: entry.id)
 
 
 def are_peers(a: Entry, b: Entry) -> bool:

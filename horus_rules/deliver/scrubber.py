@@ -17,7 +17,7 @@ from horus_rules.masking import MASK, SECRET_SHAPES, Masker, is_secret
 T = TypeVar("T", bound=BaseModel)
 
 # The fields of our records that can quote a server or a model, and those that hold source code.
-_PROSE = {"failure", "probe_failure", "stopped", "reason", "message", "remedies", "refused", "ended"}
+_PROSE = {"failure", "probe_failure", "stopped", "reason", "message", "remedies", "refused", "ended", "name"}
 _CODE = {"old", "new", "diff", "log", "proof"}
 _COMMANDS = {"words", "command", "change", "lm-eval-command", "lm_eval_command"}
 _SERVERS_WORDS = re.compile(r"(?:answered HTTP \d+|It ended with): (.+)")

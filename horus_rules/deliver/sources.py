@@ -10,8 +10,11 @@ from horus_rules import cache
 from horus_rules.agents.campaign import FILE_NAME, Campaign, read_campaign
 from horus_rules.deliver.quotes import Quotes
 from horus_rules.deliver.scrubber import Scrubber
+from horus_rules.engines.serving import ENGINES
+from horus_rules.engines.serving.arguments import without
 from horus_rules.errors import HorusError, InputError
 from horus_rules.lab import load, quality
+from horus_rules.lab.verify.command import PER_START, Command
 from horus_rules.lab.verify.notebook import Entry, Notebook
 from horus_rules.lab.verify.pilot import Pilot
 from horus_rules.lab.verify.records import Run
@@ -25,6 +28,7 @@ class Sources:
     notebook: Notebook | None
     entries: list[Entry]
     runs: dict[int, list[Run]]
+    others: int  # the notebook's experiments that are not this pilot's
 
     def masker(self) -> Masker:
         pilot = self.pilot
@@ -58,8 +62,8 @@ class Sources:
     def _prompts(self) -> Iterator[object]:
         """Of the files that can still be read. A log's lines are left out whether or not they quote these."""
         for file, requests in self._workloads():
-            with suppress(HorusError):  # a screen takes as many entries again
-                sent = load.Workload(file=file, requests=2 * requests or None, concurrency=1, output_tokens=1)
+            with suppress(HorusError):  # the screens take as many entries again, and so does the final
+                sent = load.Workload(file=file, requests=3 * requests or None, concurrency=1, output_tokens=1)
                 for each in load.prepare(sent).conversations:
                     yield each.prompt, each.messages, each.follow_ups, each.options
         gate = self.pilot.quality.model_copy(update={"lm_eval_tasks": ()})
@@ -73,12 +77,37 @@ class Sources:
 def sources_of(pilot: Pilot) -> Sources:
     folder = pilot.optimize.folder
     campaign = read_campaign(folder) if (folder / FILE_NAME).exists() else None
-    if campaign and Path(campaign.pilot).name != pilot.file.name:  # two pilots share the default folder
-        campaign = None
     notebook = Notebook(pilot.notebook) if pilot.notebook.exists() else None
-    entries = notebook.entries() if notebook else []
+    every = notebook.entries() if notebook else []
+    own = _made_by(pilot, every)
+    # A step's control may have other changes in it, so it says nothing without its campaign.
+    entries = [e for e in own if not (e.design.campaign or (campaign and e.id in campaign.experiments))]
+    if campaign and not _is_of(pilot, campaign, has_verified=bool(entries)):
+        campaign = None
+    if campaign:
+        entries = [entry for entry in every if entry.id in campaign.experiments or entry in own]
     if not (entries or campaign):
         cause = f"there is nothing to bundle, since {pilot.notebook} holds no experiment"
-        raise InputError(pilot.file, cause, "Run `horus-rules optimize` or `horus-rules verify` first.")
+        step = "Run `horus-rules optimize` or `horus-rules verify` first."
+        if names := ", ".join(sorted({Path(entry.pilot).name for entry in every})):
+            cause += " of its own"
+            step = f"Name the pilot file that made them ({names}), with its optimize.folder as it was."
+        raise InputError(pilot.file, cause, step)
     runs = {entry.id: notebook.runs(entry.id) for entry in entries if notebook}
-    return Sources(pilot, campaign, notebook, entries, runs)
+    return Sources(pilot, campaign, notebook, entries, runs, len(every) - len(entries))
+
+
+def _made_by(pilot: Pilot, entries: list[Entry]) -> list[Entry]:
+    """Several pilot files may share a notebook. One whose folder was moved is known by its name."""
+    named = [entry for entry in entries if Path(entry.pilot).name == pilot.file.name]
+    here = [entry for entry in named if Path(entry.pilot).resolve() == pilot.file.resolve()]
+    return [entry for entry in named if entry in here or not (here and Path(entry.pilot).exists())]
+
+
+def _is_of(pilot: Pilot, campaign: Campaign, has_verified: bool) -> bool:
+    """Pilot files share the default folder too. One that was renamed or copied goes on with its campaign."""
+    if Path(campaign.pilot).name == pilot.file.name:
+        return True
+    typed = Command.of(pilot.server.command, {}).masked(Masker(secrets_in((), os.environ)))
+    words = without(typed.words, PER_START, ENGINES[campaign.engine].aliases)
+    return not has_verified and tuple(words) == campaign.baseline.words

@@ -30,7 +30,7 @@ def write_sums(folder: Path) -> None:
     (folder / SUMS).write_text("".join(lines), encoding="utf-8")
 
 
-def wrong_sums(folder: Path) -> Iterator[str]:
+def wrong_sums(folder: Path, may_be_extra: re.Pattern[str] | None = None) -> Iterator[str]:
     if not (folder / SUMS).is_file():
         yield f"{SUMS} is missing."
         return
@@ -45,6 +45,7 @@ def wrong_sums(folder: Path) -> Iterator[str]:
         if name not in present:
             yield f"{name} is missing."
         elif name not in listed:
-            yield f"{name} is extra: {SUMS} does not list it."
+            if not (may_be_extra and may_be_extra.fullmatch(name)):
+                yield f"{name} is extra: {SUMS} does not list it."
         elif (path := folder / name).is_symlink() or not path.is_file() or sha256(path) != listed[name]:
             yield f"{name} has changed."

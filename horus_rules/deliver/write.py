@@ -31,6 +31,7 @@ from horus_rules.lab.verify.evidence import manifest_of
 from horus_rules.lab.verify.pilot import Pilot, read_pilot
 from horus_rules.render import wording
 from horus_rules.toml_files import read_toml
+from horus_rules.units import counted
 
 _NAME, _ANOTHER = "horus-bundle", "Choose another -o."
 
@@ -65,10 +66,11 @@ def _pack(packer: Packer, sources: Sources) -> Bundle:
     packed = {entry.id: pack_experiment(packer, sources, entry) for entry in sources.entries}
     experiments, runs = {n: p.evidence for n, p in packed.items()}, {n: p.runs for n, p in packed.items()}
     result = result_of(attached.campaign, [each.entry for each in experiments.values()], runs)
+    if sources.others:
+        packer.left_out.append(f"{counted(sources.others, 'experiment')} of other pilot files or campaigns.")
     findings = [] if campaign else [*map(scrubber.record, _findings(packer, pilot))]
-    packer.text(
-        PILOT, tomli_w.dumps(scrubber.document(read_toml(pilot.file)))
-    )  # a comment could hold anything
+    # Written anew, since a comment could hold anything.
+    packer.text(PILOT, tomli_w.dumps(scrubber.document(read_toml(pilot.file))))
     manifest = Manifest(
         written=time.time(),
         release=version("horus-rules"),
@@ -125,13 +127,9 @@ def _terms(pilot: Pilot) -> dict[str, dict[str, Any]]:
 
 def _inputs(packer: Packer, sources: Sources, result: Result) -> list[Input]:
     pilot = sources.pilot
-    sent = [
-        e.design.workloads[0].get("file")
-        for e in sources.entries
-        if e.id == (result.final or result.reference)
-    ]
+    design = next((e.design for e in sources.entries if e.id == (result.final or result.reference)), None)
     files = {
-        "workload.file": sent[0] if sent else pilot.workload.file,
+        "workload.file": design.workloads[0].get("file") if design else pilot.workload.file,
         "quality.text": pilot.quality.text,
         "quality.questions": pilot.quality.questions,
     }
@@ -139,7 +137,8 @@ def _inputs(packer: Packer, sources: Sources, result: Result) -> list[Input]:
         packer.cautions.append(
             "The gate's scores are of your own `quality.text`. With the model, one could work it out."
         )
-    return [packer.input(key, Path(str(file))) for key, file in files.items() if file]
+    measured = {"workload.file": design.workload_digest if design else None}
+    return [packer.input(key, Path(str(file)), measured.get(key)) for key, file in files.items() if file]
 
 
 def _changed_verdicts(bundle: Bundle, sources: Sources) -> Iterator[str]:

@@ -50,6 +50,8 @@ def experiments(bundle: Bundle) -> Iterator[Part]:
         shown += [Heading("Runs"), _runs(bundle.runs[entry.id]), _links(entry)]
         tag = outcome + f", x{entry.verdict.ratio or 0:.3f}" * bool(entry.verdict.ratio)
         role = " (the final command)" * (entry == bundle.final)
+        if bundle.campaign and entry.id not in bundle.campaign.experiments:
+            role = " (not of this run of `optimize`)"
         yield Fold(f"Experiment {entry.id}{role}: {entry.design.name}", tag, tone_of(outcome), shown)
 
 
@@ -93,7 +95,7 @@ def _runs(runs: list[Run]) -> Grid:
     rows = [
         [
             str(run.number),
-            run.title,
+            run.title + f", made in experiment {run.borrowed_from}" * bool(run.borrowed_from),
             run.status,
             format_wait(run.seconds) if run.ended else "",
             f"{run.kv_tokens:,}" if run.served else "",

@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from horus_rules.deliver.contents import Bundle
+from horus_rules.deliver.pages.history import outcome_of
 from horus_rules.deliver.pages.words import change_of, first_line, kept_attempts, ratio_of, stated
-from horus_rules.deliver.result import are_peers
+from horus_rules.deliver.result import are_peers, standing
+from horus_rules.lab.verify.notebook import Entry
 from horus_rules.lab.verify.records import Run
 from horus_rules.render.bundle import Part, Tone
 from horus_rules.render.layout import Paragraph
@@ -27,7 +29,8 @@ def title(bundle: Bundle) -> tuple[str, Tone]:
         is_unfinished = campaign and campaign.stopped is None
         return "No change has been kept so far" if is_unfinished else "No change was kept", "plain"
     if final and final.verdict.result == "kept":
-        return f"{final.verdict.ratio:.2f}× the baseline's throughput, with answers no worse", "good"  # noqa: RUF001
+        gain = f"{final.verdict.ratio:.2f}× the baseline's throughput{_for_each_gpu(final)}"  # noqa: RUF001
+        return f"{gain}, with answers no worse", "good"
     kept = counted(len(kept_attempts(bundle)), "change")
     if final and final.verdict.result != "open":
         return f"{kept} passed alone, but the final command did not", "bad"
@@ -52,13 +55,13 @@ def tags(bundle: Bundle) -> list[str]:
 def summary(bundle: Bundle) -> Iterator[Part]:
     final, campaign = bundle.final, bundle.campaign
     if final and final.verdict.result == "kept":
-        metric = f"{final.verdict.metric} output tokens a second"
+        metric = f"{final.verdict.metric} output tokens a second{_for_each_gpu(final)}"
         yield Paragraph(f"{ratio_of(final)} in {metric}.", "Measured")
     if changes := [*map(change_of, kept_attempts(bundle))]:
         yield Paragraph(f"{'; '.join(changes)}.", "What changed")
     elif final:
         yield Paragraph(f"{stated(final.design, 'Change')}.", "What changed")
-    outcomes = [each.outcome or "unfinished" for each in campaign.attempts] if campaign else []
+    outcomes = [outcome_of(bundle, each) for each in campaign.attempts] if campaign else []
     outcomes = outcomes if campaign else [entry.verdict.result for entry in bundle.entries]
     tally = ", ".join(f"{count} {outcome}" for outcome, count in Counter(outcomes).most_common())
     text = f"{counted(len(outcomes), 'attempt' if campaign else 'experiment')}{f' ({tally})' * bool(tally)}"
@@ -82,17 +85,39 @@ def cautions(bundle: Bundle) -> Iterator[str]:
             "The kept changes were not measured together against the baseline, so the whole has no ratio. "
             "Those of the separate experiments must not be multiplied."
         )
-    if final and not campaign:
-        kept = {e.key for e in bundle.entries if e.verdict.result == "kept" and are_peers(e, final)}
-        if len(kept) > 1:
-            yield (
-                f"This is the largest of {len(kept)} gains against this baseline, so its ratio may be a "
-                "little high. Each was tested by itself, and they were not measured together."
-            )
+    yield from _of_other_gains(bundle) if not campaign else ()
+    if final and (tries := [e for e in bundle.entries if _is_another_try(e, final)]):
+        results = ", ".join(f"experiment {each.id} ({each.verdict.result})" for each in tries)
+        yield f"The final command was also measured against this baseline and load in {results}."
     yield from final.verdict.warnings if final else ()
     yield from doubts[:_DOUBTS_SHOWN]
     if len(doubts) > _DOUBTS_SHOWN:
         yield f"`doubts` in bundle.json has {len(doubts) - _DOUBTS_SHOWN} more of these."
+
+
+def _of_other_gains(bundle: Bundle) -> Iterator[str]:
+    if not (final := bundle.final):
+        return
+    kept = [entry for entry in standing(bundle.entries) if entry.verdict.result == "kept"]
+    if (peers := sum(are_peers(entry, final) for entry in kept)) > 1:
+        yield (
+            f"This is the largest of {peers} gains against this baseline, so its ratio may be a "
+            "little high. Each was tested by itself, and they were not measured together."
+        )
+    if others := len(kept) - peers:
+        yield f"This page leaves out {counted(others, 'gain')} with another baseline, load or targets."
+
+
+def _is_another_try(entry: Entry, final: Entry) -> bool:
+    """One that did not bear it out."""
+    is_same = are_peers(entry, final) and entry.design.commands == final.design.commands
+    has_run = entry.verdict.pairs or entry.verdict.result != "open"
+    return bool(is_same and has_run and entry.id != final.id and entry.verdict.result != "kept")
+
+
+def _for_each_gpu(final: Entry) -> str:
+    """With fewer GPUs, a gain for each can be a loss for the server."""
+    return " for each GPU" * (len({arm.gpus or 1 for arm in final.verdict.arms.values()}) > 1)
 
 
 def _hardware(run: Run) -> str:

@@ -7,7 +7,6 @@ from horus_rules.deliver.pages.words import ratio_of, stated
 from horus_rules.deliver.reproduce import Reproduction
 from horus_rules.lab.verify.notebook import Entry
 from horus_rules.lab.verify.records import ARMS
-from horus_rules.masking import mask_text
 from horus_rules.render.layout import Block, Bullets, Code, Grid, Heading, Labelled, Paragraph
 from horus_rules.units import counted
 
@@ -54,7 +53,7 @@ def reproduction_blocks(plan: Reproduction) -> Iterator[Block]:
     )
     for arm in ARMS:
         yield Heading(arm.capitalize())
-        yield Code(mask_text(str(plan.commands[arm])))
+        yield Code(recipe.shown(plan.commands[arm]))
     for title, lines in (("Notes", plan.notes), ("It needs", plan.needs)):
         if lines:
             yield Heading(title)

@@ -19,6 +19,7 @@ def throughput_answer(shown: Shown) -> Said:
     steady = f"{format_number(last.steady)} steady" if last.steady else "no steady figure"
     short = f"{or_none(last.whole_run)} whole-run, {steady}"
     whose = ["the baseline's"] * (not shown.is_compared) + ["on a CPU"] * shown.is_on_a_cpu
+    whose += ["not confirmed"] * (shown.is_compared and verdict.result != "kept")
     short += f" ({', '.join(whose)})" * bool(whose)
     rows = [
         ["Whole-run", *(or_none(level.whole_run) for level in best.values())],
@@ -59,7 +60,7 @@ def _notes_on_throughput(shown: Shown, has_gpus: bool) -> Iterator[str]:
         yield f"Each is at its best level of load inside the targets, or else its lightest: {levels}."
     if shown.is_compared:
         yield f"The {entry.verdict.metric} figure decided, in experiment {entry.id}."
-    elif entry.verdict.arms:
+    elif shown.starts > 1:
         yield f"They are from {counted(shown.starts, 'start')} in experiment {entry.id}."
     else:
         yield f"They are from a single start in experiment {entry.id}, so their noise is unknown."
