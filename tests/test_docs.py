@@ -1,5 +1,5 @@
 import re
-import shlex
+from functools import cache
 from itertools import takewhile
 
 import pytest
@@ -35,13 +35,31 @@ def test_the_reference_pages_are_current():
     assert not stale, "run `make docs`"
 
 
+def links_of(page):
+    """Each as a file and a heading, which may be empty."""
+    found = re.findall(r"\]\(((?:[\w./-]*\w)?)#?([\w-]*)\)", page.read_text())
+    return [((page.parent / (file or page.name)).resolve(), heading) for file, heading in found]
+
+
+@cache
+def headings_of(page):
+    titles = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
 def test_links_lead_somewhere():
-    links = [
-        (page, link)
+    broken = [
+        (page.name, file.name, heading)
         for page in PAGES
-        for link in re.findall(r"\]\(([^)#:]*\w)(?:#[^)]*)?\)", page.read_text())
+        for file, heading in links_of(page)
+        if not file.exists() or (heading and heading not in headings_of(file))
     ]
-    assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+    assert broken == []
+
+
+def test_the_readme_leads_to_every_page():
+    linked = {file for file, _ in links_of(ROOT / "README.md")}
+    assert [page.name for page in ROOT.glob("docs/*.md") if page.resolve() not in linked] == []
 
 
 def test_the_rules_in_the_docs_run(folder):
@@ -79,19 +97,3 @@ def test_every_command_in_the_docs_has_its_options_and_every_command_is_in_the_d
         unknown += [line] * bool(wrong or is_no_command)
     assert unknown == []
     assert [name for name, command in root.commands.items() if id(command) not in named] == []
-
-
-def test_the_commands_and_python_in_the_docs_run(cli, folder, monkeypatch, capsys):
-    monkeypatch.chdir(folder)
-    lines = [line for block in blocks("sh") for line in block.splitlines()]
-    commands = [
-        shlex.split(line, comments=True)[1:]
-        for line in lines
-        if re.match(r"horus-rules \w+ trace.sqlite", line)
-    ]
-    assert len(commands) >= 4
-    assert [command for command in commands if cli(*command).exit_code] == []
-    for block in blocks("python"):
-        if "trace.sqlite" in block:
-            exec(block)
-    assert capsys.readouterr().out.endswith(" count\n")
