@@ -4,7 +4,7 @@ READY := .venv/.installed
 ENGINES ?= $(HOME)/.cache/horus-engines
 TORCH := $(ENGINES)/kernels
 
-.PHONY: demo test test-engine test-kernels test-plugins test-harness test-templates lint docs benchmark
+.PHONY: demo test test-cluster test-engine test-kernels test-plugins test-harness test-templates lint docs benchmark
 
 demo: $(READY)
 	@rm -rf build/demo && mkdir -p build/demo
@@ -14,6 +14,9 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+test-cluster: .venv/.ray
+	$(BIN)/pytest -m cluster
 
 # Installs Nsight Systems, vLLM and SGLang under ~/.cache/horus-engines on first use.
 test-engine: $(READY)
@@ -49,6 +52,10 @@ docs: $(READY)
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks.check_speed
 	$(BIN)/python -m benchmarks.explore_speed
+
+.venv/.ray: $(READY)
+	$(BIN)/python -m pip install --quiet --editable '.[ray]'
+	@touch $@
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
