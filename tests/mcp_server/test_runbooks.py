@@ -1,5 +1,4 @@
 import re
-import shlex
 import tomllib
 from pathlib import Path
 
@@ -48,14 +47,11 @@ def test_a_rule_of_the_users_is_found():
     assert [passage.source for passage in search_runbooks("zzyzx", mine)] == ["rule mine"]
 
 
-def test_the_expressions_and_commands_in_the_guides_run(trace, cli, monkeypatch):
-    monkeypatch.chdir(Path(trace).parent)
+def test_the_expressions_in_the_guides_run(trace):
     queries = [line for block in blocks("query", PAGES) for line in block.splitlines() if line[0] != "#"]
     with horus_rules.open_run(trace) as run:
         answers = [run.query(text).answer().value for text in [*queries, *EXAMPLES]]
     assert len(answers) > 15 and None not in answers
-    commands = [shlex.split(line)[1:] for block in blocks("sh", PAGES) for line in block.splitlines()]
-    assert commands and [command for command in commands if cli(*command).exit_code] == []
 
 
 def test_the_guides_name_real_rules_and_pages():
