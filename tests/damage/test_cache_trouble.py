@@ -59,12 +59,14 @@ def test_a_damaged_entry(read):
     expected, random = read(), Random(1)
     ((entry, _),) = cache.entries()
     whole = entry.read_bytes()
-    directory = whole.rindex(b"PK\1\2", 0, len(whole) - 2000)
+    assert b"[900]" in whole
     damaged = [
         b"",
         whole[: len(whole) // 2],
-        whole.replace(b"(900,)", b"(100,)", 1),
-        whole[: directory + 33] + b"\xff" + whole[directory + 34 :],  # a comment that swallows the rest
+        whole + b"\0",
+        whole.replace(b"[900]", b"[100]", 1),
+        whole.replace(b"[900]", b"[900000000000000]", 1),  # more than any memory
+        whole.replace(b'"<i8"', b'"|O8"', 1),  # numbers as pointers
         *(
             whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]
             for at in random.sample(range(len(whole)), 4)
