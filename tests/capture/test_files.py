@@ -48,6 +48,15 @@ def test_gil_waits_are_bounded_by_what_other_threads_hold(tmp_path):
     }
 
 
+def test_gil_samples_survive_an_argument_of_several_lines(tmp_path):
+    parent = 'process 1:"serve --config {\n"a": 1\n}"'
+    (tmp_path / "stacks").write_text(
+        f"{parent};thread (1): MainThread;serve (api.py:1) 7\n"
+        f'{parent};process 2:"core";thread (2): MainThread;step (core.py:1) 6\n'
+    )
+    assert [(each.pid, each.samples) for each in holders(tmp_path / "stacks", {})] == [(1, 7), (2, 6)]
+
+
 def test_an_nsight_export_loses_its_environment_and_keeps_its_names(tmp_path):
     with closing(sqlite3.connect(tmp_path / "raw.sqlite")) as database:
         database.executescript("""

@@ -4,9 +4,10 @@ import pytest
 from pytest import approx
 
 from horus_rules.errors import InputError
-from horus_rules.ingest.facts import Total
+from horus_rules.ingest.facts import GpuSample, Total
 from horus_rules.ingest.records.formats import FORMATS
-from tests.records.reading import figures, read_written
+from horus_rules.ingest.records.text import HEAD
+from tests.records.reading import GIB, figures, read_written
 
 RESULT = {"completed": 2, "total_output_tokens": 20, "output_throughput": 10.0, "median_ttft_ms": 1.5}
 NCCL = "#  size  count  type  redop  root  time  algbw  busbw  #wrong  time  algbw  busbw  #wrong\n"
@@ -35,6 +36,28 @@ def test_appended_results_with_a_bare_infinity(tmp_path):
     assert [(run.median_ttft, run.p99_ttft, run.failed) for run in facts.benchmarks] == [
         (1_500_000, None, None)
     ] * 2
+
+
+def test_sglangs_result_with_the_state_of_many_ranks(tmp_path):
+    flags = {f"flag_{number}": None for number in range(1000)}
+    info = {"model_path": "m", "startup_time": {"load_weight": 9.5}, "launch_command": "sglang serve m"}
+    info["internal_states"] = [flags] * 16
+    opening = {"backend": "sglang", "dataset_name": "random", "request_rate": 2, "server_info": info}
+    assert len(json.dumps(opening)) > HEAD
+    (facts,) = read_written(tmp_path, json.dumps(opening | RESULT))
+    assert (facts.effective, facts.benchmarks[0].output_rate) == ({"model_path": "m"}, 10)
+
+
+def test_one_batch_counts_the_tokens_that_came(tmp_path):
+    asked = {"batch_size": 4, "input_len": 8, "output_len": 100, "latency": 2, "output_throughput": 1}
+    (facts,) = read_written(tmp_path, json.dumps(asked) + json.dumps(asked | {"total_output_tokens": 120}))
+    assert [(run.output_tokens, run.output_rate) for run in facts.benchmarks] == [(400, 200), (120, 60)]
+
+
+def test_a_rate_that_was_ramped_up_is_said(tmp_path):
+    ramp = {"ramp_up_strategy": "linear", "ramp_up_start_rps": 1, "ramp_up_end_rps": 20}
+    (facts,) = read_written(tmp_path, json.dumps(RESULT | ramp | {"request_rate": "inf"}))
+    assert "rose from 1 to 20 a second" in facts.warnings[0]
 
 
 def test_a_benchmark_that_failed_measured_nothing(tmp_path):
@@ -118,10 +141,46 @@ def test_a_kernels_launches_are_weighted_by_time(tmp_path):
     assert figures(read_written(tmp_path, text)[0]) == {("memory_bandwidth", "k"): approx(2e6 / 10e-6)}
 
 
+def exported(readings, labels=""):
+    labels = f'gpu="1",modelName="NVIDIA H100 80GB HBM3"{labels}'
+    return "".join(f"DCGM_FI_{name}{{{labels}}} {value}\n" for name, value in readings.items())
+
+
 def test_dcgm_prefers_its_profiling_counter(tmp_path):
     readings = {"DEV_MEM_COPY_UTIL": 90, "PROF_DRAM_ACTIVE": 0.6, "DEV_GPU_UTIL": 2147483634}
-    dump = "".join(f'DCGM_FI_{name}{{gpu="1"}} {value}\n' for name, value in readings.items())
     monitor = "#Entity   DRAMA   GPUTL\nID\nGPU 1     0.600   N/A\n"
-    for text in (dump, monitor):
+    for text in (exported(readings), monitor):
         (sample,) = read_written(tmp_path, text)[0].gpu_samples
         assert (sample.gpu, sample.bandwidth_used, sample.utilisation) == (1, 0.6, None)
+
+
+def test_dcgm_reads_the_same_by_the_names_before_and_after_4_9(tmp_path):
+    renamed = [
+        ("DEV_GPU_UTIL", 97, "DEV_GPU_UTIL_RATIO", 0.97),
+        ("DEV_MEM_COPY_UTIL", 57, "DEV_MEMORY_UTIL_RATIO", 0.57),
+        ("DEV_FB_USED", 70 * 1024, "DEV_FB_USED_BYTES", 70 * GIB),
+        ("DEV_FB_FREE", 9 * 1024, "DEV_FB_FREE_BYTES", 9 * GIB),
+        ("DEV_FB_RESERVED", 1024, "DEV_FB_RESERVED_BYTES", GIB),
+        ("DEV_SM_CLOCK", 2520, "DEV_SM_CLOCK_HERTZ", 2.52e9),
+        ("DEV_POWER_USAGE", 600.5, "DEV_BOARD_POWER_WATTS", 600.5),
+    ]
+    expected = {"memory_used": 70 * GIB, "memory_total": 80 * GIB, "sm_clock_mhz": 2520, "power_watts": 600.5}
+    for readings in (dict(row[:2] for row in renamed), dict(row[2:] for row in renamed)):
+        (facts,) = read_written(tmp_path, exported(readings))
+        assert facts.gpu_samples == [GpuSample(None, 1, utilisation=0.97, bandwidth_used=0.57, **expected)]
+
+
+def test_dcgm_keeps_mig_slices_apart_and_gives_them_no_whole_gpus_name(tmp_path):
+    slices = [
+        exported({"PROF_GR_ENGINE_ACTIVE": busy, "DEV_FB_USED": 1024}, f',GPU_I_ID="{number}"')
+        for number, busy in ((9, 0.75), (13, 0))
+    ]
+    (facts,) = read_written(tmp_path, "".join(slices))
+    assert [(each.gpu, each.utilisation) for each in facts.gpu_samples] == [(0, 0.75), (1, 0)]
+    assert facts.gpu_name == "NVIDIA H100 80GB HBM3 MIG slice" and "2 MIG slices" in facts.warnings[0]
+
+
+def test_dcgm_does_not_take_one_pods_use_for_the_gpus(tmp_path):
+    pod = exported({"DEV_GPU_UTIL_RATIO": 0, "DEV_GPU_UTIL": 0}, ',pod="idle"')
+    (facts,) = read_written(tmp_path, exported({"DEV_GPU_UTIL_RATIO": 0.9}) + pod)
+    assert [each.utilisation for each in facts.gpu_samples] == [0.9]

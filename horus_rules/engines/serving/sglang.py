@@ -7,7 +7,7 @@ from typing import Any
 from horus_rules.engines.serving.arguments import flatten, given, width
 from horus_rules.engines.serving.engine import LOOPBACK, Answers, Description, Engine, Launch, Role, Switches
 
-_NOT_FLAGS = ("internal_states", "launch_command", "startup_time", "status", "version")
+NOT_FLAGS = ("internal_states", "launch_command", "startup_time", "status", "version")  # in `/server_info`
 _ROLES: dict[str, Role] = {"prefill": "prefill", "decode": "decode"}
 _ALIASES = {
     "model": "model_path",
@@ -62,7 +62,7 @@ class Sglang(Engine):
 
     def describe(self, answers: Answers) -> Description:
         info = next(filter(None, answers.values()), {})
-        flags = flatten({name: value for name, value in info.items() if name not in _NOT_FLAGS})
+        flags = flatten({name: value for name, value in info.items() if name not in NOT_FLAGS})
         return Description(
             info.get("version"),
             flags,

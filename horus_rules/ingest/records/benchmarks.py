@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from horus_rules.engines.serving.sglang import NOT_FLAGS
 from horus_rules.errors import InputError
 from horus_rules.ingest.facts import Benchmark, Facts, MemoryUse, Owner
 from horus_rules.ingest.records.documents import RUN_AGAIN, Document, keys_of, read_documents
@@ -12,6 +13,8 @@ from horus_rules.ingest.records.settings import describe_sglang, flatten
 from horus_rules.units import BYTES, MS, SECOND
 
 _SERVING = {"completed", "total_output_tokens", "output_throughput"}
+# These come first. With many data-parallel ranks, `server_info` pushes the figures out of the file's head.
+_SGLANG_OPENING = {"backend", "dataset_name", "request_rate", "server_info"}
 _ONE_BATCH = {"batch_size", "input_len", "output_len", "latency", "output_throughput"}
 _AIPERF = {"output_token_throughput", "request_latency", "request_count"}
 _OWNERS: dict[str, Owner] = {"weight": "weights", "kvcache": "kv_cache", "graph": "graphs"}
@@ -23,7 +26,7 @@ def recognises(head: str) -> bool:
     return (
         is_guidellm
         or ("aiperf_version" in keys and "request_count" in keys)
-        or any(keys >= known for known in (_SERVING, _ONE_BATCH, _AIPERF))
+        or any(keys >= known for known in (_SERVING, _SGLANG_OPENING, _ONE_BATCH, _AIPERF))
     )
 
 
@@ -98,13 +101,19 @@ def _serving(record: Document) -> Facts:
         facts.engine = facts.engine or backend
     facts.model = facts.model or record.text("model_id")
     facts.benchmarks.append(run)
+    if ramp := record.text("ramp_up_strategy"):  # `request_rate` is then unused, and says `inf`
+        first, last = (record.number(f"ramp_up_{end}_rps") for end in ("start", "end"))
+        facts.warnings.append(
+            f"The request rate rose from {first or 0:g} to {last or 0:g} a second ({ramp}), so the figures "
+            "are means over a changing load."
+        )
     return facts
 
 
 def _sglang_server(info: Document) -> Facts:
     if "model_path" not in info.fields:
         return Facts()
-    state = ("internal_states", "status", "version", "max_total_num_tokens", "max_req_input_len")
+    state = (*NOT_FLAGS, "max_total_num_tokens", "max_req_input_len")
     facts = Facts("sglang", info.text("version"), kv_tokens=info.whole("max_total_num_tokens"))
     facts.effective = flatten({name: value for name, value in info.fields.items() if name not in state})
     if limit := info.whole("internal_states.0.effective_max_running_requests_per_dp"):
@@ -121,14 +130,16 @@ def _sglang_server(info: Document) -> Facts:
 
 def _one_batch(record: Document) -> Facts:
     batch, prompt, output = (record.whole(name) or 0 for name in ("batch_size", "input_len", "output_len"))
+    # Replies can stop early. Releases that allow that also count what came.
+    generated = batch * output if (counted := record.whole("total_output_tokens")) is None else counted
     run = Benchmark(
         "sglang_one_batch",
         duration=record.whole("latency", times=SECOND),
         completed=batch,
         concurrency=batch,
         input_tokens=batch * prompt,
-        output_tokens=batch * output,
-        output_rate=ratio(batch * output, record.number("latency")),  # its own leaves out the prefill
+        output_tokens=generated,
+        output_rate=ratio(generated, record.number("latency")),  # its own leaves out the prefill
         prompts=batch,
     )
     return Facts("sglang", benchmarks=[run])

@@ -22,8 +22,11 @@ from horus_rules.lab.capture.server import Server
 
 RATE = 100
 _WHAT = "GIL samples"
-# A line names each process from the first down to the sampled one, then its thread and its frames.
-_LINE = re.compile(r'process (\d+):"(?:(?!;process \d+:").)*";thread \((\w+)\)(?:: ([^;]*))?;.* (\d+)$')
+# A stack names each process from the first down to the sampled one, then its thread and its frames.
+# A process comes with its command, in which an argument may have several lines.
+_STACK = re.compile(
+    r'process (\d+):"(?s:(?!;process \d+:").)*?";thread \((\w+)\)(?:: ([^;]*))?;.* (\d+)$', re.MULTILINE
+)
 
 
 class GilSampler:
@@ -79,10 +82,8 @@ class GilSampler:
 
 def holders(stacks: Path, names: Mapping[int, str]) -> list[GilHolder]:
     counts: Counter[tuple[int, str, bool]] = Counter()
-    for line in stacks.read_text(errors="replace").splitlines():
-        if match := _LINE.search(line):
-            pid, thread, name, samples = match.groups()
-            counts[int(pid), name or thread, name == "MainThread" or thread == pid] += int(samples)
+    for pid, thread, name, samples in _STACK.findall(stacks.read_text(errors="replace")):
+        counts[int(pid), name or thread, name == "MainThread" or thread == pid] += int(samples)
     return [
         GilHolder(pid, names.get(pid, "python"), thread, is_main, samples)
         for (pid, thread, is_main), samples in sorted(counts.items())
