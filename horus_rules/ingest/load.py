@@ -6,6 +6,7 @@ import numpy as np
 
 from horus_rules.errors import ForeignFileError
 from horus_rules.graph.model import Graph
+from horus_rules.ingest.clocks import line_up
 from horus_rules.ingest.collectives import match_collectives
 from horus_rules.ingest.derive.assemble import assemble
 from horus_rules.ingest.derive.passes import describe_passes
@@ -35,13 +36,17 @@ def load(inputs: Inputs, progress: Progress) -> Graph:
         for warning in (*part.graph.notes.warnings, *oddities_of_file(part.graph))
     ]
 
+    sizes = [{name: len(table) for name, table in part.graph.tables.items()} for part in parts]
     graph = merge([part.graph for part in parts] or [assemble(Trace(Path()))])
     devices, notes = graph["devices"], graph.notes
     clues = [clue for part in parts for clue in part.clues]
     ranks = assign_ranks(clues)
     devices.rank = np.arange(len(devices)) if ranks is None else np.array(ranks, np.int64)
     # The same GPU index twice is the sign of several machines.
-    match_collectives(graph["kernels"], several_clocks=len({clue.device for clue in clues}) < len(clues))
+    if len({clue.device for clue in clues}) < len(clues):
+        line_up(graph, sizes)
+    else:
+        match_collectives(graph["kernels"], several_clocks=False)
     end_together(graph, [part.is_cut for part in parts for _ in part.clues])
     add_servers(graph, servers.all, found.records, found.index, inputs.hardware, inputs.gpu)
     describe_passes(graph)

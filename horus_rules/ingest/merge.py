@@ -8,7 +8,7 @@ from horus_rules.graph.model import Graph, Notes, Numbering
 from horus_rules.graph.schema import NODES, id_columns
 from horus_rules.graph.table import MISSING, concat, follow
 
-_TIMES = ("start", "end", "first", "last", "serving_start", "serving_end", "host_start")
+TIMES = ("start", "end", "first", "last", "serving_start", "serving_end", "host_start")
 
 
 def merge(graphs: Sequence[Graph]) -> Graph:
@@ -23,7 +23,7 @@ def merge(graphs: Sequence[Graph]) -> Graph:
             }
             targets = id_columns(name)
             for column, values in table.columns.items():
-                if column in _TIMES:
+                if column in TIMES:
                     table.columns[column] = values - origin
                 elif graph is graphs[0]:
                     continue
@@ -52,7 +52,7 @@ def merge(graphs: Sequence[Graph]) -> Graph:
 
 def shift(graph: Graph, by: int) -> None:
     for table in graph.tables.values():
-        table.columns.update({name: table.columns[name] + by for name in _TIMES if name in table.columns})
+        table.columns.update({name: table.columns[name] + by for name in TIMES if name in table.columns})
 
 
 def _origin(graphs: Sequence[Graph]) -> int:
