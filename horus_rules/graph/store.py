@@ -1,7 +1,7 @@
 """The graph as SQL tables. DuckDB scans large ones where they lie, through Arrow."""
 
 import functools
-import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import duckdb
 import pyarrow as pa
 
+from horus_rules.cancelling import raise_if_cancelled
 from horus_rules.graph.contents import Contents
 from horus_rules.graph.model import Graph
 from horus_rules.units import SECOND
@@ -27,6 +28,7 @@ _SEALED: dict[str, Any] = {
     "enable_external_access": False,
 }
 _FEW_ROWS = 50_000
+_POLL_SECONDS = 0.05
 
 
 class Store:
@@ -79,21 +81,23 @@ class Store:
             return self._connection.sql(select).to_arrow_table()
 
     def in_time(self, work: Callable[[], T], nanoseconds: int) -> T:
-        """Works on another thread, since DuckDB stops for neither a clock nor Ctrl-C.
+        """Works on another thread, since DuckDB stops for no clock, cancellation or Ctrl-C.
 
         Once the time has passed, each statement raises `TimeoutError`.
         """
         if self._busy:  # called from work that is already under its limit
             return work()
         self._busy = True
-        running = self._worker.submit(work)
+        running, deadline = self._worker.submit(work), time.monotonic_ns() + nanoseconds
         try:
-            wait([running], min(nanoseconds / SECOND, threading.TIMEOUT_MAX))
+            while (left := deadline - time.monotonic_ns()) > 0 and not running.done():
+                raise_if_cancelled()
+                wait([running], min(left / SECOND, _POLL_SECONDS))
         finally:
             while not running.done():
                 self._overrun = nanoseconds
                 self._connection.interrupt()
-                wait([running], 0.05)
+                wait([running], _POLL_SECONDS)
             self._busy, self._overrun = False, None
         return running.result()
 

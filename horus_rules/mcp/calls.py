@@ -12,6 +12,7 @@ import anyio
 from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult, TextContent
 
+from horus_rules.cancelling import cancellable
 from horus_rules.errors import HorusError
 from horus_rules.mcp.desk import Desk
 from horus_rules.mcp.text import reply
@@ -32,7 +33,8 @@ class _Call:
 
     def work(self) -> CallToolResult:
         try:
-            return CallToolResult(content=[TextContent(text=self._tool(self._desk, **self._arguments))])
+            with cancellable(self._require_wanted):
+                return CallToolResult(content=[TextContent(text=self._tool(self._desk, **self._arguments))])
         except (HorusError, OSError) as error:
             return failure(str(error))
         except _Cancelled:
@@ -50,9 +52,12 @@ class _Call:
                 await context.report_progress(told := done, 1, reply(stage))
 
     def _advance(self, stage: str, done: float) -> None:
+        self._require_wanted()
+        self._latest = stage, done
+
+    def _require_wanted(self) -> None:
         if self.ended.is_set():
             raise _Cancelled
-        self._latest = stage, done
 
 
 def threaded(

@@ -38,8 +38,9 @@ class Shelf:
             yield kept[0]
         finally:
             with self._lock:
+                dropped = [self._runs.pop(key)] if key in self._runs else []  # another call loaded it too
                 self._runs[key] = kept
-                dropped = [self._runs.pop(oldest) for oldest in [*self._runs][:-_RUNS_KEPT]]
+                dropped += [self._runs.pop(oldest) for oldest in [*self._runs][:-_RUNS_KEPT]]
             for _, stack in dropped:
                 stack.close()
 

@@ -223,3 +223,27 @@ def test_a_slow_call_holds_up_neither_a_ping_nor_its_cancellation(serve, monkeyp
         assert stopped.wait(60) and "covered" in agent("explain", name="covered")
     finally:
         stopped.set()
+
+
+def test_cancelling_a_query_stops_its_sql_and_keeps_the_run(serve, trace, monkeypatch):
+    from horus_rules.graph.store import Store
+
+    began, ended, table = threading.Event(), threading.Event(), Store.table
+
+    def endless(store, select):
+        began.set()
+        try:
+            return table(store, "SELECT sum(hash(range)) FROM range(1000000000000000)")
+        finally:
+            ended.set()
+
+    agent = serve(mode="legacy", settings=Settings(time_limit="90s"))
+    asked = {"inputs": [trace], "expression": "count(kernels)"}
+    answer = agent("query", **asked)
+    monkeypatch.setattr(Store, "table", endless)
+    slow = agent.portal.start_task_soon(agent.client.call_tool, "query", asked)
+    assert began.wait(60)
+    slow.cancel()
+    assert ended.wait(60)
+    monkeypatch.setattr(Store, "table", table)
+    assert agent("query", **asked) == answer
