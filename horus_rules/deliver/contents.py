@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, BaseModel, Field
 
 from horus_rules.agents import campaign
-from horus_rules.agents.campaign import Campaign, Opportunity, read_campaign
+from horus_rules.agents.campaign import Attempt, Campaign, Opportunity, read_campaign
 from horus_rules.errors import InputError
 from horus_rules.lab.load import Summary
 from horus_rules.lab.quality import Quality
@@ -109,6 +109,10 @@ class Bundle:
     @property
     def reference(self) -> Entry | None:
         return self.entry(self.manifest.result.reference)
+
+    @property
+    def kept_attempts(self) -> list[Attempt]:
+        return [*map(self.campaign.attempt, self.campaign.kept)] if self.campaign else []
 
     def entry(self, number: int | None) -> Entry | None:
         return self.experiments[number].entry if number in self.experiments else None

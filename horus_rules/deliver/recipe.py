@@ -14,6 +14,7 @@ from horus_rules.engines.serving import ENGINES
 from horus_rules.engines.serving.arguments import name_of, without
 from horus_rules.errors import HorusError
 from horus_rules.lab.capture.local import can_run
+from horus_rules.lab.overlay import diff_of
 from horus_rules.lab.statistics import Arm
 from horus_rules.lab.verify.command import Command
 from horus_rules.lab.verify.pilot import Budget
@@ -35,6 +36,7 @@ class Recipe:
     source: Path | None
     needs: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    diff: str = ""  # of what the overlay holds, made from the edits and never from the bundle's own diffs
 
     @property
     def changes(self) -> list[Change]:
@@ -53,6 +55,7 @@ class Recipe:
         assembly = Assembly(ENGINES[self.design.engine], control, source, self.folder, overlays)
         try:
             candidate = assembly.command(changes)
+            self.diff = diff_of(source, [edit for each in changes for edit in each.edits]) if source else ""
         except HorusError as error:
             version = f"{self.design.engine} {self.bundle.campaign and self.bundle.campaign.engine_version}"
             self.needs.append(f"{error} The patches are against {version}: name its package with --source.")

@@ -67,17 +67,12 @@ def plan_reproduction(
     commands["candidate"] = commands["candidate"].model_copy(update={"env": moved})
     pilot = recipe.pilot(commands)
 
-    kept = [read.campaign.attempt(number) for number in read.campaign.kept] if read.campaign else []
-    written = [each.number for each in kept if each.proposal.has_model_code]
+    written = [each for each in read.kept_attempts if each.proposal.has_model_code]
     if written and not run_code:
-        files = [
-            found[n]
-            for n in written
-            for found in (read.manifest.patches, read.manifest.kernels)
-            if n in found
-        ]
+        code = ["the plan's patches"] * any(each.change and each.change.edits for each in written)
+        code += [each.change.package for each in written if each.change and each.change.package]
         recipe.needs.append(
-            f"A language model wrote code that would run. Read {', '.join(files)}, and add --run-code."
+            f"A language model wrote code that would run. Read {', '.join(code)}, and add --run-code."
         )
     if written:
         recipe.notes.append("Since a model's code runs in them, the servers inherit no secret variable.")

@@ -236,9 +236,19 @@ def test_a_models_code_is_not_run_unless_allowed(played, tmp_path):
     campaign.attempt(4).proposal = campaign.attempt(4).proposal.model_copy(update={"author": "model"})
     campaign.write(bundle)
     write_sums(bundle)
-    with pytest.raises(Exception, match=r"Read patches/04-fix\.diff, and add --run-code"):
+    with pytest.raises(Exception, match="Read the plan's patches, and add --run-code"):
         deliver.reproduce(deliver.plan_reproduction(bundle))
     assert deliver.plan_reproduction(bundle, run_code=True).needs == []
+
+
+def test_the_plan_shows_the_patch_that_would_run_and_not_the_one_on_file(played, tmp_path, cli):
+    bundle = Path(shutil.copytree(played.with_prompts, tmp_path / "bundle"))
+    campaign, other = read_campaign(bundle), EDIT.model_copy(update={"new": "OTHER = 1"})
+    campaign.attempt(4).change = campaign.attempt(4).change.model_copy(update={"edits": (other,)})
+    campaign.write(bundle)
+    write_sums(bundle)
+    assert "+OTHER = 1" in cli("bundle", "--reproduce", bundle, "--dry-run").stdout
+    assert "OTHER" not in (bundle / "patches/04-fix.diff").read_text()
 
 
 def test_an_interrupted_campaign_claims_no_ratio_for_the_whole(played, tmp_path):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from horus_rules.deliver.contents import Bundle
 from horus_rules.deliver.pages.history import outcome_of
-from horus_rules.deliver.pages.words import change_of, first_line, kept_attempts, ratio_of, stated
+from horus_rules.deliver.pages.words import change_of, first_line, ratio_of, stated
 from horus_rules.deliver.result import are_peers, standing
 from horus_rules.lab.verify.notebook import Entry
 from horus_rules.lab.verify.records import Run
@@ -31,7 +31,7 @@ def title(bundle: Bundle) -> tuple[str, Tone]:
     if final and final.verdict.result == "kept":
         gain = f"{final.verdict.ratio:.2f}× the baseline's throughput{_for_each_gpu(final)}"  # noqa: RUF001
         return f"{gain}, with answers no worse", "good"
-    kept = counted(len(kept_attempts(bundle)), "change")
+    kept = counted(len(bundle.kept_attempts), "change")
     if final and final.verdict.result != "open":
         return f"{kept} passed alone, but the final command did not", "bad"
     return f"{kept} kept, but the final command is not confirmed", "doubt"
@@ -57,7 +57,7 @@ def summary(bundle: Bundle) -> Iterator[Part]:
     if final and final.verdict.result == "kept":
         metric = f"{final.verdict.metric} output tokens a second{_for_each_gpu(final)}"
         yield Paragraph(f"{ratio_of(final)} in {metric}.", "Measured")
-    if changes := [*map(change_of, kept_attempts(bundle))]:
+    if changes := [*map(change_of, bundle.kept_attempts)]:
         yield Paragraph(f"{'; '.join(changes)}.", "What changed")
     elif final:
         yield Paragraph(f"{stated(final.design, 'Change')}.", "What changed")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from horus_rules.agents.campaign import Opportunity
 from horus_rules.deliver.contents import Bundle
 from horus_rules.deliver.pages.history import outcome_of
-from horus_rules.deliver.pages.words import kept_attempts, tone_of
+from horus_rules.deliver.pages.words import tone_of
 from horus_rules.render.bundle import Fold, Part
 from horus_rules.render.layout import Entry, Labelled, Paragraph, Row
 from horus_rules.units import format_share
@@ -40,7 +40,7 @@ def left(bundle: Bundle) -> Iterator[Part]:
     if campaign and campaign.rounds:
         current = [each for each in campaign.rounds if each.kept == campaign.kept]
         found, is_current = (current or campaign.rounds)[-1].opportunities, bool(current)
-        mended = set() if current else {attempt.proposal.rule for attempt in kept_attempts(bundle)}
+        mended = set() if current else {attempt.proposal.rule for attempt in bundle.kept_attempts}
     elif found := bundle.manifest.findings:
         is_current, mended = not final, {final.design.claim.rule} if final and final.design.claim else set()
     else:

@@ -60,7 +60,8 @@ def _limits(gate: Gate, quality: Quality) -> Iterator[str]:
     if (asked := sum(check.questions or 0 for check in gate.checks)) < usual.generated_questions:
         yield f"{counted(asked, 'question')}, not {usual.generated_questions}" if asked else "no questions"
     if asked and quality.accuracy_margin > usual.accuracy_margin:
-        yield f"{quality.accuracy_margin:.0%} of right answers may be lost, not {usual.accuracy_margin:.0%}"
+        allowed, default = (f"{100 * each.accuracy_margin:g}%" for each in (quality, usual))
+        yield f"{allowed} of right answers may be lost, not {default}"
     if quality.perplexity_margin > usual.perplexity_margin:
         yield f"perplexity may rise by {format_share(quality.perplexity_margin)}"
     if quality.kl_margin > usual.kl_margin or quality.max_drift > usual.max_drift:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from horus_rules.deliver.contents import MANIFEST, PILOT, Bundle
 from horus_rules.deliver.pages import history, opportunities
-from horus_rules.deliver.pages.words import change_of, kept_attempts, ratio_of, tone_of
+from horus_rules.deliver.pages.words import change_of, ratio_of, tone_of
 from horus_rules.deliver.sums import SUMS
 from horus_rules.lab.verify.command import PORT
 from horus_rules.masking import MASK
@@ -30,7 +30,7 @@ def sections(bundle: Bundle) -> list[Section]:
 
 
 def _command(bundle: Bundle) -> Iterator[Part]:
-    command, kept, final = bundle.manifest.result.command, kept_attempts(bundle), bundle.final
+    command, kept, final = bundle.manifest.result.command, bundle.kept_attempts, bundle.final
     if not command:
         yield Paragraph("Keep the baseline's, above.")
         return
@@ -75,7 +75,7 @@ def _reproducing(bundle: Bundle) -> Iterator[Part]:
         for each in bundle.manifest.inputs
         if not each.bundled
     ]
-    if any(attempt.proposal.has_model_code for attempt in kept_attempts(bundle)):
+    if any(attempt.proposal.has_model_code for attempt in bundle.kept_attempts):
         notes.append("A language model wrote some of the code: read it, and add `--run-code`.")
     yield Paragraph(" ".join(notes))
 

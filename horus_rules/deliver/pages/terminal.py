@@ -54,6 +54,9 @@ def reproduction_blocks(plan: Reproduction) -> Iterator[Block]:
     for arm in ARMS:
         yield Heading(arm.capitalize())
         yield Code(recipe.shown(plan.commands[arm]))
+    if recipe.diff:
+        yield Heading("Patches", "as they would be applied here")
+        yield Code(recipe.diff)
     for title, lines in (("Notes", plan.notes), ("It needs", plan.needs)):
         if lines:
             yield Heading(title)

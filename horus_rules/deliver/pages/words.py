@@ -3,7 +3,6 @@
 import shlex
 
 from horus_rules.agents.campaign import Attempt
-from horus_rules.deliver.contents import Bundle
 from horus_rules.engines.flags import spell
 from horus_rules.lab.verify.notebook import Entry
 from horus_rules.lab.verify.records import Design
@@ -37,10 +36,6 @@ def change_of(attempt: Attempt) -> str:
     parts += [f"`{shlex.join(given.words)}`"] if given.words else []
     parts += [f"without `{name if name.startswith('-') else spell(name, None)}`" for name in given.without]
     return ", ".join(parts) or proposal.name
-
-
-def kept_attempts(bundle: Bundle) -> list[Attempt]:
-    return [*map(bundle.campaign.attempt, bundle.campaign.kept)] if bundle.campaign else []
 
 
 def first_line(text: str) -> str:
