@@ -6,6 +6,7 @@ import pytest
 from pytest import approx
 
 import horus_rules
+from horus_rules.settings import Settings
 from horus_rules.diagnose import totals
 from tests.conftest import ROOT
 from tests.traces import answer_of, findings
@@ -72,6 +73,12 @@ def test_four_ranks_name_the_late_one(corpus):
     assert any("Python stacks" in warning for warning in report.warnings)
     by_rank = '[sum(k.duration for k in d.kernels if k.op == "all_reduce") for d in devices]'
     assert horus_rules.query(folder, expression=by_rank).value == approx([93e6, 73e6, 122e6, 114e6], abs=MS)
+
+
+def test_the_first_two_steps_do_not_blame_the_wrong_rank(corpus):
+    settings = Settings(select=("rank_skew", "rank_jitter"))
+    report = horus_rules.check(corpus / "kineto/sglang-qwen3-30b-gb300-tp4", window="0:70ms", settings=settings)
+    assert list(findings(report)) == ["rank_jitter"]  # rank 0 causes 61% there, and rank 1 59% of the whole
 
 
 def test_the_profilers_start_is_no_finding(corpus):
