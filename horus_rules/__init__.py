@@ -1,7 +1,8 @@
 """Finds where vLLM and SGLang lose throughput. See docs/report.md."""
 
 from horus_rules.api import check, compare, diff, open_run, query, why
-from horus_rules.diagnose.report import Answer, Finding, Report
+from horus_rules.diagnose.answers import Answer
+from horus_rules.diagnose.report import Finding, Report
 from horus_rules.errors import HorusError
 from horus_rules.settings import Settings
 

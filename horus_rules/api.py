@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypedDict, Unpack
 
 from horus_rules import cache
-from horus_rules.diagnose.report import Answer, Report, Why
+from horus_rules.diagnose.answers import Answer, Why
+from horus_rules.diagnose.report import Report
 from horus_rules.errors import HorusError
 from horus_rules.graph.window import Window
 from horus_rules.ingest.inputs import Inputs, list_inputs, list_rule_files
 from horus_rules.lab.verify import NOTEBOOK_NAME
 from horus_rules.packs import find_packs
+from horus_rules.progress import Progress, untold
 from horus_rules.settings import Settings, read_settings
 from horus_rules.text_files import read_typed
 
@@ -31,7 +33,6 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
-Progress = Callable[[str, float], None]
 
 _LOADING = 0.85  # of the progress; the rest is the rules
 
@@ -85,7 +86,7 @@ def diff(a: PathLike, b: PathLike, window: str = "auto", progress: Progress | No
     """What moved from one run to another, each a file or a folder."""
     from horus_rules.diagnose.diff import diff_paths
 
-    return diff_paths(Path(a), Path(b), Window.parse(window), progress or (lambda stage, done: None))
+    return diff_paths(Path(a), Path(b), Window.parse(window), progress or untold)
 
 
 def compare(
@@ -115,7 +116,7 @@ def open_run(
 
 def rule_files(rules: Paths, settings: Settings) -> list[Path]:
     """Those of the packs, and those given."""
-    return list_rule_files([*find_packs(settings).values(), *_paths(rules)])
+    return list_rule_files([*find_packs(settings).values(), *as_paths(rules)])
 
 
 def nearby_notebook(inputs: Iterable[Path]) -> Path | None:
@@ -153,15 +154,18 @@ class _Job:
         self.settings = (
             given if isinstance(given, Settings) else read_settings(Path(given)) if given else Settings()
         )
-        self.tell: Progress = options.get("progress") or (lambda stage, done: None)
+        self.tell: Progress = options.get("progress") or untold
         self._window = Window.parse(options.get("window", "auto"))
         self._packs = find_packs(self.settings)
-        self._rules = list_rule_files([*self._packs.values(), *_paths(options.get("rules", ()))])
+        self._rules = list_rule_files([*self._packs.values(), *as_paths(options.get("rules", ()))])
         self._program: Program | None = None
-        hardware = [*map(self.settings.located, self.settings.hardware), *_paths(options.get("hardware", ()))]
-        files = list_inputs(_paths(inputs))
+        hardware = [
+            *map(self.settings.located, self.settings.hardware),
+            *as_paths(options.get("hardware", ())),
+        ]
+        files = list_inputs(as_paths(inputs))
         self._inputs = Inputs(files, Path(source) if source else None, options.get("run"), hardware, gpu)
-        other = _paths(options.get("baseline", ()))
+        other = as_paths(options.get("baseline", ()))
         self._baseline = Inputs(list_inputs(other), hardware=hardware, gpu=gpu) if other else None
 
     def saved_report(self) -> Report | None:
@@ -211,7 +215,7 @@ def _with_verdicts(report: Report, inputs: Iterable[PathLike], options: Options)
     return with_verdicts(report, Path(notebook), lambda: flag_values(*inputs, **options))
 
 
-def _paths(given: Paths) -> list[Path]:
+def as_paths(given: Paths) -> list[Path]:
     return [*map(Path, [given] if isinstance(given, str | os.PathLike) else given)]
 
 

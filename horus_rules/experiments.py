@@ -12,7 +12,7 @@ from pathlib import Path
 
 from horus_rules import api
 from horus_rules.api import PathLike
-from horus_rules.diagnose.report import Answer
+from horus_rules.diagnose.answers import Answer
 from horus_rules.errors import HorusError, InputError
 from horus_rules.lab.verify import NOTEBOOK_NAME, PILOT_NAME, draft
 from horus_rules.lab.verify.experiment import Experiment, design_experiments

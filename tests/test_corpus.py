@@ -6,8 +6,8 @@ import pytest
 from pytest import approx
 
 import horus_rules
-from horus_rules.settings import Settings
 from horus_rules.diagnose import totals
+from horus_rules.settings import Settings
 from tests.conftest import ROOT
 from tests.traces import answer_of, findings
 
@@ -77,7 +77,9 @@ def test_four_ranks_name_the_late_one(corpus):
 
 def test_the_first_two_steps_do_not_blame_the_wrong_rank(corpus):
     settings = Settings(select=("rank_skew", "rank_jitter"))
-    report = horus_rules.check(corpus / "kineto/sglang-qwen3-30b-gb300-tp4", window="0:70ms", settings=settings)
+    report = horus_rules.check(
+        corpus / "kineto/sglang-qwen3-30b-gb300-tp4", window="0:70ms", settings=settings
+    )
     assert list(findings(report)) == ["rank_jitter"]  # rank 0 causes 61% there, and rank 1 59% of the whole
 
 

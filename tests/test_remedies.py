@@ -98,6 +98,20 @@ def test_a_remedy_is_data(tmp_path):
     assert init.endswith(' --command "$SERVER"') and verify == "horus-rules verify --finding r --remedy flags"
 
 
+def test_a_remedy_for_a_slow_start_gets_no_test_of_throughput(tmp_path):
+    text = """rule r { area graphs title "t" when true bound None say "x"
+      remedy start { vllm set max_num_seqs = 3  watch model_load_time falls }
+      remedy serve { vllm set max_num_seqs = 5  vllm set block_size = 8  vllm unset enforce_eager }
+    }"""
+    experiment = check_own(
+        tmp_path, text, ROOT / "fixtures/captures/vllm/server-0/server.log"
+    ).next_experiment
+    assert (
+        experiment.candidate
+        == "The same, with --max-num-seqs 5 and --block-size 8, and without --enforce-eager."
+    )
+
+
 def test_the_engines_source_and_its_flags_decide(tmp_path):
     source = tmp_path / "vllm"
     (source / "engine").mkdir(parents=True)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from horus_rules.api import Progress
 from horus_rules.cli.common import BAD_INPUT, say
 from horus_rules.cli.progress import progress_bar
 from horus_rules.errors import HorusError
+from horus_rules.progress import Progress
 from horus_rules.render.terminal import inert
 from horus_rules.units import counted
 

@@ -10,29 +10,22 @@ from horus_rules import api
 from horus_rules.cli import options
 from horus_rules.cli.common import ABOVE_LIMIT, print_json, reporting_errors
 from horus_rules.cli.formats import DOCUMENTS, ReportFormat, ReportFormatOption, print_document
+from horus_rules.cli.option_groups import Checking, with_group
 from horus_rules.cli.piped import saving_pipes
 from horus_rules.cli.progress import progress_bar
-from horus_rules.diagnose.report import Report, Why
+from horus_rules.diagnose.answers import Why
+from horus_rules.diagnose.report import Report
 from horus_rules.errors import HorusError
 from horus_rules.render.terminal import console
 from horus_rules.units import format_share, parse_share
 
 
+@with_group
 def check(
     inputs: options.Inputs,
     output: ReportFormatOption = ReportFormat.TEXT,
-    window: options.WindowOption = "auto",
-    rules: options.Rules = None,
-    select: options.Select = None,
-    ignore: options.Ignore = None,
-    assignments: options.Assignments = None,
-    config: options.Config = None,
-    baseline: options.Baseline = None,
-    engine_source: options.EngineSource = None,
-    run: options.RunOption = None,
-    gpu: options.Gpu = None,
-    hardware: options.Hardware = None,
-    notebook: options.Notebook = None,
+    *,
+    checking: Checking,
     why: Annotated[
         str | None,
         typer.Option(metavar="RULE", help="Show that rule's values and conditions, not the report."),
@@ -51,17 +44,7 @@ def check(
             raise HorusError("--why looks at one rule, so it cannot gate a run. Drop --why or --fail-above.")
         if why and output in DOCUMENTS:
             raise HorusError(f"--why has no {output} format. Use text or json.")
-        chosen = api.Options(
-            window=window,
-            rules=rules or (),
-            baseline=baseline or (),
-            settings=options.settings_from(config).overridden(select or (), ignore or (), assignments or ()),
-            engine_source=engine_source,
-            run=run,
-            gpu=gpu,
-            hardware=hardware or (),
-            notebook=options.notebook_from(notebook, inputs),
-        )
+        chosen = checking.chosen(inputs)
         result: Report | Why
         pictures = None
         saved = stack.enter_context(saving_pipes(inputs))

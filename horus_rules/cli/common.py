@@ -14,6 +14,7 @@ from horus_rules.masking import mask_text
 from horus_rules.render.terminal import inert
 
 ABOVE_LIMIT, BAD_INPUT, OUR_BUG = 1, 2, 70
+REPORT_IT = "error: this is a bug in horus-rules. Please report it with the lines above."
 
 
 class Format(StrEnum):

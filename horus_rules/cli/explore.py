@@ -8,15 +8,15 @@ from typing import Annotated
 
 import typer
 
-from horus_rules import api
-from horus_rules.cli import options
-from horus_rules.cli.common import OUR_BUG, reporting_errors
+from horus_rules.cli.common import OUR_BUG, REPORT_IT, reporting_errors
+from horus_rules.cli.option_groups import Checking, with_group
 from horus_rules.errors import HorusError
 from horus_rules.render.terminal import inert
 
 _PATIENCE_SECONDS = 3
 
 
+@with_group
 def explore(
     inputs: Annotated[
         list[Path] | None,
@@ -26,18 +26,8 @@ def explore(
             help="One run's files or folders. With none, choose among those nearby, or the demo.",
         ),
     ] = None,
-    window: options.WindowOption = "auto",
-    rules: options.Rules = None,
-    select: options.Select = None,
-    ignore: options.Ignore = None,
-    assignments: options.Assignments = None,
-    config: options.Config = None,
-    baseline: options.Baseline = None,
-    engine_source: options.EngineSource = None,
-    run: options.RunOption = None,
-    gpu: options.Gpu = None,
-    hardware: options.Hardware = None,
-    notebook: options.Notebook = None,
+    *,
+    checking: Checking,
     pilot: Annotated[
         Path | None,
         typer.Option(
@@ -58,17 +48,7 @@ def explore(
             from horus_rules.experiments import read_pilot
 
             inputs = [*read_pilot(pilot).evidence]
-        chosen = api.Options(
-            window=window,
-            rules=rules or (),
-            baseline=baseline or (),
-            settings=options.settings_from(config).overridden(select or (), ignore or (), assignments or ()),
-            engine_source=engine_source,
-            run=run,
-            gpu=gpu,
-            hardware=hardware or (),
-            notebook=options.notebook_from(notebook, inputs or ()),
-        )
+        chosen = checking.chosen(inputs or ())
     import asyncio
 
     from horus_rules.tui.app import Explorer
@@ -79,14 +59,14 @@ def explore(
     async def follow_experiments() -> None:
         # Importing it takes as long as all that comes before the first paint.
         follower = await asyncio.to_thread(import_module, "horus_rules.tui.experiments.follower")
-        follower.follow(app, pilot, keeps_notebook=notebook is not None)
+        follower.follow(app, pilot, keeps_notebook=checking.notebook is not None)
 
     app.call_after_refresh(app.run_worker, follow_experiments)
     app.run()
     is_idle = app.session.close(_PATIENCE_SECONDS)
     if app.bugs or app.return_code:
         print(*map(inert, "".join(dict.fromkeys(app.bugs)).splitlines()), sep="\n", file=sys.stderr)
-        print("error: this is a bug in horus-rules. Please report it with the lines above.", file=sys.stderr)
+        print(REPORT_IT, file=sys.stderr)
     code = OUR_BUG if app.bugs or app.return_code else 0
     if not is_idle:  # Python would wait for a query whose answer nobody wants
         sys.stderr.flush()

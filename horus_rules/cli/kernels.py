@@ -3,15 +3,15 @@
 import sys
 from collections.abc import Iterable
 from dataclasses import asdict, replace
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from horus_rules import api
 from horus_rules.cli import options
 from horus_rules.cli.common import Format, OutputFormat, print_json, reporting_errors
+from horus_rules.cli.kernel_choice import KernelChoice
+from horus_rules.cli.option_groups import with_group
 from horus_rules.cli.progress import progress_bar
 from horus_rules.errors import HorusError
 from horus_rules.render.terminal import console, inert
@@ -20,33 +20,11 @@ from horus_rules.units import SECOND, counted, parse_duration
 
 if TYPE_CHECKING:
     from horus_rules.lab.kernels.harness.search import Entry
-    from horus_rules.lab.kernels.wanted import Wanted
     from horus_rules.render.layout import Block
 
 FAILED = 1
 
 
-class Engine(StrEnum):
-    VLLM = "vllm"
-    SGLANG = "sglang"
-    NONE = "none"
-
-
-Inputs = Annotated[
-    list[Path] | None,
-    typer.Argument(metavar="[INPUT]...", readable=False, help="A run's files, as `check` takes them."),
-]
-Rule = Annotated[str | None, typer.Option(metavar="NAME", help="The finding, if several propose a kernel.")]
-TemplateName = Annotated[str | None, typer.Option(metavar="NAME", help="A template, in place of inputs.")]
-Shapes = Annotated[
-    list[str] | None,
-    typer.Option(metavar='"m=1,2 n=4096 ..."', help="That template's shapes. May be repeated."),
-]
-Changes = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="FIELD=VALUE,...", help="Set a field of every shape. May be repeated."),
-]
-EngineName = Annotated[Engine | None, typer.Option(help="By default the one that was traced or tuned for.")]
 Python = Annotated[
     Path | None,
     typer.Option(
@@ -114,13 +92,9 @@ def check(
 
 
 @app.command()
+@with_group
 def tune(
-    inputs: Inputs = None,
-    rule: Rule = None,
-    template: TemplateName = None,
-    shape: Shapes = None,
-    changes: Changes = None,
-    engine: EngineName = None,
+    choice: KernelChoice,
     candidate: Candidate = None,
     budget: Annotated[str, typer.Option(metavar="DURATION", help="For this run's search.")] = "5min",
     file: Annotated[
@@ -131,10 +105,6 @@ def tune(
     ] = None,
     python: Python = None,
     timeout: Timeout = "5min",
-    window: options.WindowOption = "auto",
-    rules: options.Rules = None,
-    hardware: options.Hardware = None,
-    config: options.Config = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Find a template's fastest configuration at a finding's shapes, or at given ones. Needs a GPU."""
@@ -144,11 +114,10 @@ def tune(
 
     with reporting_errors():
         seconds, patience = _seconds(budget), _seconds(timeout)
-        reading = api.Options(window=window, rules=rules or (), hardware=hardware or ())
-        wanted = _wanted(inputs, rule, template, shape, changes, engine, reading, config)
+        wanted = choice.wanted()
         file = file or Path(f"{wanted.template.name}{f'-{candidate.stem}' if candidate else ''}.json")
         with open_rig(python, patience) as rig:
-            peaks = peaks_of(rig.machine, hardware or ())
+            peaks = peaks_of(rig.machine, choice.hardware or ())
             tuned = tuning.tune(wanted, rig, file, seconds, peaks, _tell, candidate)
     timed = tuned.machine.gpus >= tuning.gpus_needed(tuned)
     document = asdict(tuned) | {
@@ -160,23 +129,16 @@ def tune(
 
 
 @app.command()
+@with_group
 def export(
     folder: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="A new or empty folder.")],
-    inputs: Inputs = None,
+    choice: KernelChoice,
     tuned: Annotated[
         Path | None,
         typer.Option(metavar="FILE", readable=False, help="What `tune` wrote. Else it is untimed."),
     ] = None,
-    rule: Rule = None,
-    template: TemplateName = None,
-    shape: Shapes = None,
-    changes: Changes = None,
-    engine: EngineName = None,
     candidate: Candidate = None,
     python: Python = None,
-    window: options.WindowOption = "auto",
-    rules: options.Rules = None,
-    config: options.Config = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Write a plugin package that puts a kernel into vLLM or SGLang."""
@@ -187,56 +149,21 @@ def export(
     from horus_rules.render.kernels import package_blocks
 
     with reporting_errors():
-        if tuned and (inputs or rule or template or shape or changes):
+        if tuned and choice.names_shapes:
             raise HorusError("--tuned has its own template and shapes. Give it alone, or leave it out.")
         if tuned:
             tuning = read_tuning(tuned)
-            target = _engine_for(engine, tuning.engine)
+            target = choice.engine_or(tuning.engine)
             if target and tuning.template == "moe_gemm" and not candidate:
                 package = export_tiles(tuning, target, folder)
             else:
                 package = export_tuned(tuning, target, folder, candidate)
         else:
-            reading = api.Options(window=window, rules=rules or ())
-            wanted = _wanted(inputs, rule, template, shape, changes, engine, reading, config)
-            wanted = replace(wanted, engine=_engine_for(engine, wanted.engine))
+            wanted = choice.wanted()
+            wanted = replace(wanted, engine=choice.engine_or(wanted.engine))
             with open_rig(python) as rig:
                 package = export_untimed(wanted, rig, folder, candidate)
     _show(output, asdict(package) | {"verify": package.verify}, package_blocks(package))
-
-
-def _wanted(
-    inputs: list[Path] | None,
-    rule: str | None,
-    template: str | None,
-    shapes: list[str] | None,
-    changes: list[str] | None,
-    engine: Engine | None,
-    reading: api.Options,
-    config: Path | None,
-) -> "Wanted":
-    from horus_rules.lab.kernels.wanted import as_typed, from_finding, require_fields
-
-    if inputs and not (template or shapes):
-        with progress_bar() as progress:
-            reading.update({"settings": options.settings_from(config), "progress": progress})
-            wanted = from_finding(api.check(*inputs, **reading), rule)
-    elif template and shapes and not (inputs or rule):
-        wanted = as_typed(template, shapes)
-    else:
-        raise HorusError(
-            "give either a run's files, or --template and --shape. `kernels list` has the shapes."
-        )
-    wanted = wanted.changed(changes or ())
-    for shape, _ in wanted.shapes:
-        require_fields(wanted.template, shape)
-    return replace(wanted, engine=_engine_for(engine, None)) if engine else wanted
-
-
-def _engine_for(given: Engine | None, known: str | None) -> str | None:
-    if not (given or known):
-        raise HorusError("the engine is not known. Give --engine vllm, sglang or none.")
-    return None if given is Engine.NONE else str(given or known)
 
 
 def _seconds(text: str) -> float:

@@ -13,7 +13,7 @@ from horus_rules.cli.bundle import bundle
 from horus_rules.cli.cache import cache
 from horus_rules.cli.capture import capture
 from horus_rules.cli.check import check
-from horus_rules.cli.common import OUR_BUG
+from horus_rules.cli.common import OUR_BUG, REPORT_IT
 from horus_rules.cli.compare import compare
 from horus_rules.cli.diff import diff
 from horus_rules.cli.doctor import doctor
@@ -81,5 +81,5 @@ def main() -> None:
     except Exception:
         # Python would exit 1, which a CI job reads as a finding above its limit.
         traceback.print_exc()
-        print("error: this is a bug in horus-rules. Please report it with the lines above.", file=sys.stderr)
+        print(REPORT_IT, file=sys.stderr)
         sys.exit(OUR_BUG)

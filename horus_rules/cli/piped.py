@@ -25,7 +25,8 @@ class Saved:
             return report
         text = report.model_dump_json()
         for copy, name in self.names.items():
-            text = text.replace(*(json.dumps(each, ensure_ascii=False)[1:-1] for each in (copy, name)))
+            old, new = (json.dumps(each, ensure_ascii=False)[1:-1] for each in (copy, name))
+            text = text.replace(old, new)
         return Report.model_validate_json(text)
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from horus_rules.api import Progress
+from horus_rules.progress import Progress
 from horus_rules.render.terminal import inert
 
 _PATIENCE_SECONDS = 0.7

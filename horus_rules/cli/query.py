@@ -11,10 +11,12 @@ from horus_rules import api
 from horus_rules.cli import options
 from horus_rules.cli.answers import AnswerFormat, Destination, check_is_no_input, chosen_format
 from horus_rules.cli.common import BAD_INPUT, reporting_errors
+from horus_rules.cli.option_groups import Loading, with_group
 from horus_rules.cli.progress import progress_bar
 from horus_rules.errors import HorusError
 
 
+@with_group
 def query(
     inputs: options.Inputs,
     expression: Annotated[
@@ -40,15 +42,8 @@ def query(
         ),
     ] = None,
     sql: Annotated[bool, typer.Option("--sql", help="Print the SQL that it compiles to instead.")] = False,
-    window: options.WindowOption = "auto",
-    rules: options.Rules = None,
-    assignments: options.Assignments = None,
-    config: options.Config = None,
-    baseline: options.Baseline = None,
-    engine_source: options.EngineSource = None,
-    run: options.RunOption = None,
-    gpu: options.Gpu = None,
-    hardware: options.Hardware = None,
+    *,
+    loading: Loading,
 ) -> None:
     """Evaluate an expression of the rule language, or a metric by its name."""
     from horus_rules.cli.dialogue import Dialogue
@@ -59,24 +54,14 @@ def query(
         if sql and output not in (None, AnswerFormat.TEXT):
             raise HorusError("--sql prints text. Drop --sql or --format.")
         destination = Destination(AnswerFormat.TEXT if sql else chosen_format(output, file), file, limit)
-        settings = options.settings_from(config).overridden((), (), assignments or ())
+        chosen = loading.chosen(inputs)
         if file:
-            named = [*inputs, *(baseline or ()), *(hardware or ()), *map(settings.located, settings.hardware)]
-            named += [*api.rule_files(rules or (), settings), *filter(None, [settings.file, engine_source])]
-            check_is_no_input(file, named)
-        with progress_bar() as progress:
+            check_is_no_input(file, [*inputs, *_other_files(loading)])
+        with progress_bar() as chosen["progress"]:
             opening = api.open_run(
                 *inputs,
                 checking=None if expression is None else lambda program: program.check_query(expression),
-                window=window,
-                rules=rules or (),
-                baseline=baseline or (),
-                settings=settings,
-                engine_source=engine_source,
-                run=run,
-                gpu=gpu,
-                hardware=hardware or (),
-                progress=progress,
+                **chosen,
             )
             dialogue = Dialogue(loaded.enter_context(opening), destination, sql)
         if expression is not None:
@@ -87,3 +72,11 @@ def query(
             converse(dialogue)
         elif not dialogue.read(sys.stdin.buffer):
             raise typer.Exit(BAD_INPUT)
+
+
+def _other_files(loading: Loading) -> list[Path]:
+    """Those that are read beside the inputs."""
+    settings = loading.settings()
+    named = [*(loading.baseline or ()), *(loading.hardware or ()), *map(settings.located, settings.hardware)]
+    named += api.rule_files(loading.rules or (), settings)
+    return [*named, *filter(None, [settings.file, loading.engine_source])]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from horus_rules.diagnose import report, server_totals, totals
+from horus_rules.diagnose import measures, report, server_totals, totals
 from horus_rules.diagnose.analysis import Analysis, Subject, unit
 from horus_rules.diagnose.costs.headline import headline
 from horus_rules.diagnose.costs.measured import cost_ledger
@@ -17,6 +17,7 @@ from horus_rules.lang.evaluate import EvaluationError
 
 def diagnose(analysis: Analysis, advance: Callable[[float], None]) -> report.Report:
     notes, program, settings = analysis.graph.notes, analysis.program, analysis.settings
+    other = analysis.baseline_graph.notes if analysis.baseline_graph else None
     rules, answers = selected(program, settings), []
     for done, rule in enumerate(rules):
         advance(done / len(rules))
@@ -28,12 +29,13 @@ def diagnose(analysis: Analysis, advance: Callable[[float], None]) -> report.Rep
     warnings = [
         *(f"The rule `{each.rule}` has no answer: {each.cause}." for each in failed),
         *notes.warnings,
+        *(f"In the baseline: {warning}" for warning in (other.warnings if other else ())),
         *dict.fromkeys(analysis.warnings),
         *(f"Your rule `{name}` ran in place of the built-in one." for name in program.replaced),
     ]
     figures = server_totals.figures(analysis.graph)
     costs, costs_need = cost_ledger(analysis.graph)
-    inputs = [report.Input(path=path, kind=kind) for path, kind in notes.inputs]
+    inputs = [measures.Input(path=path, kind=kind) for path, kind in notes.inputs]
     return report.Report(
         inputs=inputs,
         run=server_totals.run(analysis.graph),
@@ -43,7 +45,7 @@ def diagnose(analysis: Analysis, advance: Callable[[float], None]) -> report.Rep
         devices=totals.devices(analysis.graph),
         hosts=totals.hosts(analysis.graph),
         servers=server_totals.servers(analysis.graph),
-        runs=[report.Start(**start) for start in notes.runs],
+        runs=[measures.Start(**start) for start in notes.runs],
         benchmarks=server_totals.benchmarks(analysis.graph),
         figures=figures,
         totals=server_totals.summaries(analysis.graph),
@@ -63,7 +65,7 @@ def diagnose(analysis: Analysis, advance: Callable[[float], None]) -> report.Rep
             thresholds=settings.thresholds,
         ),
         warnings=warnings,
-        partial=notes.partial,
+        partial=[*notes.partial, *(other.partial if other else ())],
     )
 
 

@@ -4,21 +4,25 @@ import os
 import shlex
 from pathlib import Path
 
-from horus_rules.diagnose.report import Change, Experiment, Finding, Input, Remedy
+from horus_rules.diagnose.measures import Input
+from horus_rules.diagnose.report import Change, Experiment, Finding, Remedy
 from horus_rules.units import format_share
 
 _MOST_NAMED = 3  # inputs; more are named by their folder
 
 
 def next_experiment(findings: list[Finding], inputs: list[Input], engine: str | None) -> Experiment | None:
-    """For the best open finding that has a remedy still to try: its first of flags alone, else its first."""
+    """For the best open finding that has a remedy still to try: its first of flags alone, else its first.
+
+    An experiment measures throughput, so it has nothing to say of a remedy for a slow start.
+    """
     for finding in findings:
         tried = {
             trial.remedy
             for trial in finding.trials
             if trial.result != "open" and trial.same_load is not False
         }
-        untried = [remedy for remedy in finding.remedies if remedy.name not in tried]
+        untried = [each for each in finding.remedies if each.name not in tried and not each.is_for_start_up]
         if untried and finding.status == "DRAFT":
             remedy = next((each for each in untried if each.is_of_flags), untried[0])
             return _experiment(finding, remedy, inputs, engine)
@@ -51,8 +55,12 @@ def as_arguments(inputs: list[Input]) -> str:
 
 
 def _described(changes: list[Change]) -> str:
-    parts = [f"{'with' if change.action == 'set' else 'without'} {change.spelling}" for change in changes]
-    return f"The same, {', '.join(parts)}."
+    parts = [
+        f"{word} {' and '.join(own)}"
+        for word, action in (("with", "set"), ("without", "unset"))
+        if (own := [change.spelling for change in changes if change.action == action])
+    ]
+    return f"The same, {', and '.join(parts)}."
 
 
 def _metric(remedy: Remedy) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from horus_rules.diagnose.analysis import Analysis
+from horus_rules.diagnose.answers import Why
 from horus_rules.diagnose.browse import listing
 from horus_rules.diagnose.browse.evidence import Leads, evidence, leads
 from horus_rules.diagnose.browse.links import RUN, Link, links
@@ -15,7 +16,7 @@ from horus_rules.diagnose.browse.rule_text import RuleLine, rule_lines
 from horus_rules.diagnose.browse.source import EngineSource
 from horus_rules.diagnose.check import diagnose
 from horus_rules.diagnose.query import Result, as_collection, run_query
-from horus_rules.diagnose.report import Finding, Report, Why
+from horus_rules.diagnose.report import Finding, Report
 from horus_rules.diagnose.timeline import Timeline
 from horus_rules.diagnose.why import explain_answer
 

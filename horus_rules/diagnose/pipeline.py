@@ -14,10 +14,10 @@ from horus_rules.graph.model import Graph
 from horus_rules.graph.window import Window
 from horus_rules.ingest.inputs import Inputs
 from horus_rules.ingest.load import load
-from horus_rules.ingest.traces import Progress
 from horus_rules.lang.program import Program, compile_program
 from horus_rules.lang.source import Source
 from horus_rules.packs import find_packs
+from horus_rules.progress import Progress
 from horus_rules.settings import Settings
 
 

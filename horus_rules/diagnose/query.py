@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from horus_rules.diagnose.analysis import Analysis, elements, unit
-from horus_rules.diagnose.report import Answer
+from horus_rules.diagnose.answers import Answer
 from horus_rules.errors import HorusError
 from horus_rules.lang.evaluate import EvaluationError, columns_of
 from horus_rules.lang.ir import Branch, Collection, Value

@@ -2,167 +2,37 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from horus_rules.diagnose.costs.report import CostLedger, Headline, Missing
+from horus_rules.diagnose.frozen import Frozen
+from horus_rules.diagnose.measures import (
+    Benchmark,
+    Device,
+    Figure,
+    Host,
+    Input,
+    Rewrite,
+    Run,
+    Server,
+    Start,
+    Total,
+)
+from horus_rules.graph.figures import AT_START_UP
 
 Basis = Literal["measured", "inferred", "estimated"]
 Cost = Literal["low", "medium", "high"]
 Confidence = Literal["high", "medium", "low"]
 
 
-class _Model(BaseModel):
-    model_config = ConfigDict(frozen=True, populate_by_name=True, serialize_by_alias=True, defer_build=True)
-
-
-class Input(_Model):
-    path: str
-    kind: str
-
-
-class Run(_Model):
-    engine: Literal["vllm", "sglang"] | None
-    version: str | None
-    model: str | None
-    kv_tokens: int | None
-    gpus: int | None
-    synthetic: bool
-
-
-class Start(_Model):
-    """One of several server starts in a log."""
-
-    number: int
-    judged: bool
-    engine: str | None
-    version: str | None
-    model: str | None
-    kv_tokens: int | None
-    samples: int
-
-
-class Server(_Model):
-    name: str
-    engine: str | None
-    version: str | None
-    model: str | None
-    role: str | None
-    gpus: int | None
-    kv_tokens: int | None
-    window_ns: int
-    memory_bytes: dict[str, int]
-    links: list[str]
-
-
-class Benchmark(_Model):
-    tool: str
-    file: str
-    length_ns: int | None
-    completed: int | None
-    failed: int | None
-    concurrency: int | None
-    input_tokens: int | None
-    output_tokens: int | None
-    output_rate: float | None
-    median_ttft_ns: int | None
-    p99_ttft_ns: int | None
-    median_tpot_ns: int | None
-    p99_tpot_ns: int | None
-    median_itl_ns: int | None
-    p99_itl_ns: int | None
-    shared_prefix_share: float | None = None
-
-
-class Figure(_Model):
-    server: str
-    name: str
-    label: str | None
-    value: int | float
-    unit: str
-
-
-class Total(_Model):
-    kind: str
-    name: str
-    count: int
-    time_ns: int
-    share: float
-
-
-class Rewrite(_Model):
-    """A line of the engine that changed a flag, by the message that it logged."""
-
-    flag: str
-    file: str
-    line: int
-    guard: str | None
-    log: str | None
-
-
-class TraceTotals(_Model):
-    kernel_count: int
-    kernel_time_ns: int
-    busy_ns: int
-    window_ns: int
-
-
-class Focus(_Model):
-    start_ns: int
-    window_ns: int
-    busy_ns: int
-    reason: str
-
-
-class StepCounts(_Model):
-    prefill: int
-    decode: int
-    mixed: int
-
-
-class KernelTotal(_Model):
-    name: str
-    family: str
-    count: int
-    time_ns: int
-
-
-class Collectives(_Model):
-    """Over the whole file."""
-
-    count: int
-    time_ns: int
-    transfer_ns: int | None  # None unless most were found on another rank too
-
-
-class Device(_Model):
-    rank: int
-    name: str | None
-    trace: TraceTotals
-    focus: Focus
-    ledger_ns: dict[str, int]
-    steps: StepCounts
-    top_kernels: list[KernelTotal]
-    collectives: Collectives
-
-
-class Host(_Model):
-    """A process with steps and no GPU activity."""
-
-    pid: int | None
-    name: str | None
-    start_ns: int
-    window_ns: int
-    steps: StepCounts
-
-
-class Metric(_Model):
+class Metric(Frozen):
     value: bool | int | float | str
     unit: str | None
     definition: str
     basis: Basis
 
 
-class Evidence(_Model):
+class Evidence(Frozen):
     """The events of one name that a finding rests on, on the rank with the largest bound."""
 
     collection: str
@@ -174,7 +44,7 @@ class Evidence(_Model):
     where: str | None
 
 
-class Search(_Model):
+class Search(Frozen):
     """A range, or else choices."""
 
     low: int | float | None = None
@@ -182,7 +52,7 @@ class Search(_Model):
     choices: list[bool | int | float | str] | None = None
 
 
-class Change(_Model):
+class Change(Frozen):
     engine: str
     action: Literal["set", "unset"]
     flag: str
@@ -192,24 +62,24 @@ class Change(_Model):
     before: str | None = None  # how the server was given this flag, if it was
 
 
-class Patch(_Model):
+class Patch(Frozen):
     engine: str
     file: str
     old: str
     new: str
 
 
-class KernelTemplate(_Model):
+class KernelTemplate(Frozen):
     template: str
     arguments: dict[str, Any]
 
 
-class Watch(_Model):
+class Watch(Frozen):
     metric: str
     direction: str
 
 
-class Remedy(_Model):
+class Remedy(Frozen):
     name: str
     changes: list[Change]
     patches: list[Patch]
@@ -226,8 +96,12 @@ class Remedy(_Model):
     def is_of_flags(self) -> bool:
         return bool(self.changes) and not (self.patches or self.kernel)
 
+    @property
+    def is_for_start_up(self) -> bool:
+        return self.watch is not None and self.watch.metric in AT_START_UP
 
-class Trial(_Model):
+
+class Trial(Frozen):
     """An experiment in the notebook, on this finding and this deployment."""
 
     experiment: int
@@ -247,7 +121,7 @@ class Trial(_Model):
     same_load: bool | None  # None where the input has no client's figures
 
 
-class Finding(_Model):
+class Finding(Frozen):
     rule: str
     area: str
     title: str
@@ -260,8 +134,8 @@ class Finding(_Model):
     evidence: list[Evidence]
     remedies: list[Remedy]
     off_path: float | None = None  # the share of its kernels' time that is off their step's critical path
-    supersedes: list[str] = []  # the rules whose findings are symptoms of this one
-    trials: list[Trial] = []
+    supersedes: list[str] = Field(default_factory=list)  # rules whose findings are its symptoms
+    trials: list[Trial] = Field(default_factory=list)
 
 
 class Superseded(Finding):
@@ -272,7 +146,7 @@ class Suppressed(Finding):
     reason: str
 
 
-class Failure(_Model):
+class Failure(Frozen):
     """A rule that could not be computed on this input."""
 
     rule: str
@@ -280,7 +154,7 @@ class Failure(_Model):
     cause: str
 
 
-class Cleared(_Model):
+class Cleared(Frozen):
     rule: str
     area: str
     message: str
@@ -288,7 +162,7 @@ class Cleared(_Model):
     applies: bool = True
 
 
-class Need(_Model):
+class Need(Frozen):
     rule: str
     area: str
     kind: str  # of evidence
@@ -296,7 +170,7 @@ class Need(_Model):
     how: str
 
 
-class Experiment(_Model):
+class Experiment(Frozen):
     """How to test one remedy."""
 
     rule: str
@@ -309,7 +183,7 @@ class Experiment(_Model):
     commands: list[str]
 
 
-class Choices(_Model):
+class Choices(Frozen):
     """What the settings changed."""
 
     file: str | None
@@ -317,7 +191,7 @@ class Choices(_Model):
     thresholds: dict[str, str]
 
 
-class Report(_Model):
+class Report(Frozen):
     schema_version: Literal[1] = Field(default=1, alias="schema")
     inputs: list[Input]
     run: Run
@@ -342,8 +216,8 @@ class Report(_Model):
     warnings: list[str]
     headline: Headline | None = None
     costs: CostLedger | None = None
-    costs_need: list[Missing] = []
-    partial: list[str] = []  # the inputs that were cut short, and judged only in part
+    costs_need: list[Missing] = Field(default_factory=list)
+    partial: list[str] = Field(default_factory=list)  # inputs that were cut short, and judged in part
 
     def above(self, limit: float) -> list[Finding]:
         """What `--fail-above` fails on. A symptom counts while one of its causes is reported."""
@@ -354,44 +228,10 @@ class Report(_Model):
         return [finding for finding in counted if (finding.bound or 0) > limit]
 
     @property
+    def is_judged(self) -> bool:
+        """Whether any rule had what it needs."""
+        return bool(self.findings or self.suppressed or any(each.applies for each in self.cleared))
+
+    @property
     def is_empty(self) -> bool:
-        """Whether the input held no GPU activity, and nothing else that a rule could judge."""
-        return not (
-            self.devices or self.findings or self.suppressed or any(each.applies for each in self.cleared)
-        )
-
-
-class Answer(_Model):
-    """The result of `query`."""
-
-    value: Any
-    unit: str | None
-    warnings: list[str] = Field(default_factory=list, exclude=True)
-
-
-class Working(_Model):
-    """A value in a rule, and those that it was made from."""
-
-    text: str
-    shown: str
-    holds: bool | None = None  # for a condition
-    parts: list["Working"] = []
-
-
-class SubjectWorking(_Model):
-    subject: str
-    fires: bool
-    lacking: list[str]
-    workings: list[Working]
-
-
-class Why(_Model):
-    """The result of `check --why`."""
-
-    rule: str
-    title: str
-    place: str
-    answer: Literal["finding", "cleared", "needs"]
-    message: str
-    remarks: list[str]
-    subjects: list[SubjectWorking]
+        return not (self.devices or self.is_judged)

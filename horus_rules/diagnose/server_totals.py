@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from horus_rules.diagnose import report
+from horus_rules.diagnose import measures, report
 from horus_rules.graph.figures import FIGURES
 from horus_rules.graph.model import Graph
-from horus_rules.graph.rows import rows as rows
+from horus_rules.graph.rows import rows
 from horus_rules.graph.schema import NODES
 from horus_rules.graph.table import MISSING
 
 _TOP_TOTALS = 5
 
 
-def run(graph: Graph) -> report.Run:
+def run(graph: Graph) -> measures.Run:
     """What the servers agree on. Their caches are added up only if each is known."""
     described = rows(graph, "servers")
 
@@ -24,7 +24,7 @@ def run(graph: Graph) -> report.Run:
 
     caches = [server["kv_tokens"] for server in described if server["engine"]]
     gpus = int(graph["run"].gpus[0])
-    return report.Run.model_validate(
+    return measures.Run.model_validate(
         {
             "engine": graph.notes.engine,
             "version": agreed("version") if agreed("engine") else None,
@@ -36,9 +36,9 @@ def run(graph: Graph) -> report.Run:
     )
 
 
-def servers(graph: Graph) -> list[report.Server]:
+def servers(graph: Graph) -> list[measures.Server]:
     return [
-        report.Server(
+        measures.Server(
             **{
                 name: server[name]
                 for name in ("name", "engine", "version", "model", "role", "gpus", "kv_tokens")
@@ -59,20 +59,20 @@ def _memory(graph: Graph, server: int) -> dict[str, int]:
     return dict(sorted(memory.items(), key=lambda item: -item[1]))
 
 
-def benchmarks(graph: Graph) -> list[report.Benchmark]:
+def benchmarks(graph: Graph) -> list[measures.Benchmark]:
     times = {f.name for f in NODES["benchmarks"].fields if f.unit == "duration"}
     return [
-        report.Benchmark.model_validate(
+        measures.Benchmark.model_validate(
             {name + "_ns" * (name in times): value for name, value in row.items()}
         )
         for row in rows(graph, "benchmarks")
     ]
 
 
-def figures(graph: Graph) -> list[report.Figure]:
+def figures(graph: Graph) -> list[measures.Figure]:
     names = [server["name"] for server in rows(graph, "servers")]
     return [
-        report.Figure(
+        measures.Figure(
             **row | {"value": round(row["value"]) if row["unit"] in ("count", "ns") else row["value"]},
             server=names[server],
         )
@@ -80,7 +80,7 @@ def figures(graph: Graph) -> list[report.Figure]:
     ]
 
 
-def figure_metrics(stated: list[report.Figure]) -> dict[str, report.Metric]:
+def figure_metrics(stated: list[measures.Figure]) -> dict[str, report.Metric]:
     """The figures that have one value in the whole input."""
     names = [figure.name for figure in stated]
     return {
@@ -92,11 +92,11 @@ def figure_metrics(stated: list[report.Figure]) -> dict[str, report.Metric]:
     }
 
 
-def summaries(graph: Graph) -> list[report.Total]:
+def summaries(graph: Graph) -> list[measures.Total]:
     totals = graph["totals"]
     largest = np.argsort(-totals.time, kind="stable")
     return [
-        report.Total(
+        measures.Total(
             kind=row["kind"],
             name=row["name"],
             count=row["count"],
@@ -109,9 +109,9 @@ def summaries(graph: Graph) -> list[report.Total]:
     ]
 
 
-def rewrites(graph: Graph) -> list[report.Rewrite]:
+def rewrites(graph: Graph) -> list[measures.Rewrite]:
     seen = rows(graph, "sites", graph["sites"].seen)
     return [
-        report.Rewrite(flag=site["name"], **{k: site[k] for k in ("file", "line", "guard", "log")})
+        measures.Rewrite(flag=site["name"], **{k: site[k] for k in ("file", "line", "guard", "log")})
         for site in seen
     ]

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from horus_rules.diagnose import report
 from horus_rules.diagnose.analysis import Analysis, Subject, unit
+from horus_rules.diagnose.answers import SubjectWorking, Why, Working
 from horus_rules.diagnose.check import attempt
 from horus_rules.diagnose.ranking import sort_out
-from horus_rules.diagnose.report import Working
 from horus_rules.diagnose.selection import selected
 from horus_rules.diagnose.verdicts import name_of, outcomes
 from horus_rules.errors import HorusError
@@ -31,7 +31,7 @@ from horus_rules.units import counted, format_value
 _TAKEN_APART = {"compare", "in_", "not_in", "is_known", "is_missing", "add", "subtract", "multiply", "divide"}
 
 
-def explain_answer(rule: Rule, analysis: Analysis) -> report.Why:
+def explain_answer(rule: Rule, analysis: Analysis) -> Why:
     verdict = attempt(rule, analysis)
     if isinstance(verdict, report.Failure):
         raise HorusError(f"The rule `{rule.name}` has no answer: {verdict.cause}.")
@@ -40,7 +40,7 @@ def explain_answer(rule: Rule, analysis: Analysis) -> report.Why:
     except EvaluationError as error:
         raise HorusError(f"A value in `{rule.name}` cannot be shown: {error}.") from None
     is_need = isinstance(verdict, report.Need)
-    return report.Why(
+    return Why(
         rule=rule.name,
         title=rule.title,
         place=str(rule.place),
@@ -51,7 +51,7 @@ def explain_answer(rule: Rule, analysis: Analysis) -> report.Why:
     )
 
 
-def _subjects(rule: Rule, analysis: Analysis) -> Iterator[report.SubjectWorking]:
+def _subjects(rule: Rule, analysis: Analysis) -> Iterator[SubjectWorking]:
     """Those that its `for ... if` leaves out too, since that may be the reason."""
     everyone = ir.Branch(rule.subject.element, rule.subject.generators)
     judged = {outcome.subject.row_id: outcome for outcome in outcomes(rule, analysis)}
@@ -60,7 +60,7 @@ def _subjects(rule: Rule, analysis: Analysis) -> Iterator[report.SubjectWorking]
         subject = Subject(analysis, everyone, row)
         lacking = sorted(subject.lacking(rule.needs))
         applies = all(subject.holds(guard.test) for guard in rule.guards)
-        yield report.SubjectWorking(
+        yield SubjectWorking(
             subject=name_of(subject),
             fires=row in judged and judged[row].fires and applies and not lacking,
             lacking=lacking,

@@ -18,6 +18,7 @@ LATENCIES = {
     "itl": "time between tokens",
     "queue_time": "wait in the queue",
 }
+AT_START_UP = ("model_load_time", "compile_time", "graph_capture_time")
 FIGURES = {
     "prompt_tokens": FigureKind("count", "Prompt tokens that the server took in, cached ones included."),
     "generated_tokens": FigureKind("count", "Tokens that the server generated."),

@@ -19,7 +19,8 @@ from horus_rules.ingest.server.assemble import add_servers, model_name
 from horus_rules.ingest.server.reconcile import reconcile
 from horus_rules.ingest.survey import survey
 from horus_rules.ingest.trace import Trace
-from horus_rules.ingest.traces import Progress, read_traces
+from horus_rules.ingest.traces import read_traces
+from horus_rules.progress import Progress
 
 
 def load(inputs: Inputs, progress: Progress) -> Graph:

@@ -1,6 +1,5 @@
 """Reads each trace into a graph of its own."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,8 +18,7 @@ from horus_rules.ingest.server.grouping import Servers
 from horus_rules.ingest.server.schedule import add_collections
 from horus_rules.ingest.survey import Survey
 from horus_rules.ingest.trace import Trace
-
-Progress = Callable[[str, float], None]  # what is being done, and the share of the whole that is done
+from horus_rules.progress import Progress
 
 _READING = 0.85  # of a file's time; the rest is deriving
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from horus_rules import api, cache
 from horus_rules.ingest.inputs import Inputs, list_inputs
 from horus_rules.mcp.arguments import path_of, rule_path
+from horus_rules.progress import Progress
 from horus_rules.settings import Settings
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class Desk:
     engine_source: Path | None = None
     permit: "Permit | None" = None  # to start experiments
     shelf: Shelf = field(default_factory=Shelf)
-    progress: api.Progress | None = None  # of one call; raises once that is cancelled
+    progress: Progress | None = None  # of one call; raises once that is cancelled
 
     def rule_paths(self, given: Sequence[str]) -> list[Path]:
         return [*self.rules, *map(rule_path, given)]

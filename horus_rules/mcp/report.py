@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from horus_rules.diagnose.report import Report, SubjectWorking, Why, Working
+from horus_rules.diagnose.answers import SubjectWorking, Why, Working
+from horus_rules.diagnose.report import Report
 from horus_rules.render import ledger, wording
 from horus_rules.render.document import Ledger, document
 from horus_rules.render.layout import Block, Code, Heading, Labelled, Paragraph
@@ -75,6 +76,6 @@ def _ledger(block: Ledger, by_rank: bool) -> Labelled:
     shares = ledger.shares(block.devices)
     rows = [(group.name, share + f" ({parts})" * bool(parts)) for group, share, parts in shares]
     for device in block.devices if by_rank else ():
-        busy = device.focus.busy_ns / max(device.focus.window_ns, 1)
+        busy = device.focus.busy_share
         rows.append((f"rank {device.rank}", f"{format_share(busy)} busy"))
     return Labelled(rows)

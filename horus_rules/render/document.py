@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from rich.console import Console
 from rich.text import Text
 
-from horus_rules.diagnose.report import Device, Report
+from horus_rules.diagnose.measures import Device
+from horus_rules.diagnose.report import Report
 from horus_rules.render.layout import Block
 from horus_rules.render.overview import overview
 from horus_rules.render.sections import sections

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 
+from horus_rules.diagnose.measures import Device
 from horus_rules.diagnose.pictures import Lane, Load, StepDetail
-from horus_rules.diagnose.report import Device
 from horus_rules.render.ledger import GROUPS, group_of, times_by_group
 from horus_rules.units import format_duration, format_moment, format_share, format_value
 
@@ -42,9 +42,7 @@ def ledger_strips(devices: list[Device]) -> Iterator[Strip]:
             for group, time, end in zip(GROUPS, times, accumulate(times), strict=True)
             if time
         ]
-        yield Strip(
-            f"rank {device.rank}", 1000, shapes, f"{format_share(device.focus.busy_ns / window)} busy"
-        )
+        yield Strip(f"rank {device.rank}", 1000, shapes, f"{format_share(device.focus.busy_share)} busy")
 
 
 def timeline_strips(lanes: list[Lane]) -> Iterator[Strip]:

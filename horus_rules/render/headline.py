@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from horus_rules.diagnose.costs.report import Cache, Headline, Reading
 from horus_rules.units import counted, format_duration, format_number, format_share
 
-_ALL_AT_ONCE = "Add the server's log and a benchmark's results, or use `horus-rules capture`."
+_ALL_AT_ONCE = "Add a benchmark's results and a whole log under load, or use `horus-rules capture`."
 
 
 def headline_rows(headline: Headline, verbose: bool) -> Iterator[tuple[str, str]]:

@@ -13,7 +13,7 @@ from horus_rules.lab.kernels.harness.search import Entry
 from horus_rules.lab.kernels.seams import ENGINES, hooked_engines
 from horus_rules.lab.kernels.tuning import Tuning, gpus_needed
 from horus_rules.render import layout
-from horus_rules.render.layout import Block, Code, Grid, Heading, Paragraph, Row, labelled
+from horus_rules.render.layout import Block, Code, Grid, Heading, Labelled, Paragraph, Row
 from horus_rules.units import counted, format_duration, format_share
 
 _OUTCOMES = {True: "passed", False: "FAILED", None: "not checked"}
@@ -122,7 +122,7 @@ def package_blocks(package: Package) -> Iterator[Block]:
         rows.append(("Kernel", f"a copy of {package.candidate}"))
     rows.append(("Replaces", package.replaces or "nothing, as it has no hook"))
     yield Paragraph("")
-    yield labelled(rows)
+    yield Labelled(rows)
     if package.verify:
         yield Paragraph("")
         yield Paragraph("To measure it end to end, beside the pilot file that `horus-rules init` writes:")

@@ -111,12 +111,6 @@ class Grid:
 
 Block = Heading | Paragraph | Labelled | Bullets | Code | Entry | Grid
 
-heading = Heading
-
-
-def labelled(rows: Iterable[Row], label_style: str = "dim") -> Labelled:
-    return Labelled(list(rows), label_style)
-
 
 def print_blocks(blocks: Iterable[RenderableType], console: Console) -> None:
     with console.capture() as captured:

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from rich.text import Text
 
-from horus_rules.diagnose.report import Device
+from horus_rules.diagnose.measures import Device
 from horus_rules.units import format_share
 
 

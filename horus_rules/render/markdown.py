@@ -49,7 +49,7 @@ def _ledger(block: Ledger) -> str:
     digits = len(str(block.devices[-1].rank))
     bars = [
         f"rank {device.rank:<{digits}} {ledger.bar(device, _BAR, False).plain} "
-        f"{format_share(device.focus.busy_ns / max(device.focus.window_ns, 1))} busy"
+        f"{format_share(device.focus.busy_share)} busy"
         for device in block.devices
     ]
     rows = [(f"{group.glyph} {group.name}", *rest) for group, *rest in ledger.shares(block.devices)]

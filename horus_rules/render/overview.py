@@ -8,10 +8,11 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from horus_rules.diagnose.report import Device, Focus, Report, StepCounts, TraceTotals
+from horus_rules.diagnose.measures import Device, Focus, StepCounts, TraceTotals
+from horus_rules.diagnose.report import Report
 from horus_rules.render import ledger
 from horus_rules.render.headline import headline_rows
-from horus_rules.render.layout import heading, labelled
+from horus_rules.render.layout import Heading, Labelled
 from horus_rules.render.names import short_name
 from horus_rules.render.servers import server_facts
 from horus_rules.render.terminal import inert
@@ -32,11 +33,11 @@ def overview(report: Report, console: Console, verbose: bool) -> Iterator[Render
     serves = report.servers or any(any(device.steps.model_dump().values()) for device in report.devices)
     speeds = headline_rows(report.headline, verbose) if report.headline and serves else ()
     if rows := [*speeds, *_facts(report), *server_facts(report, verbose)]:
-        yield labelled(rows)
+        yield Labelled(rows)
     if not report.devices:
         return
     several = len(report.devices) > 1
-    yield heading("Where the time went", "The shares are means over the ranks." if several else "")
+    yield Heading("Where the time went", "The shares are means over the ranks." if several else "")
     yield _bars(report.devices, console, verbose)
     groups = Table.grid(padding=(0, 2))
     groups.add_column(no_wrap=True)
@@ -45,7 +46,7 @@ def overview(report: Report, console: Console, verbose: bool) -> Iterator[Render
         groups.add_row(*row)
     yield groups
     if top := _top_kernels(report.devices):
-        yield labelled([("Top kernels", top)])
+        yield Labelled([("Top kernels", top)])
 
 
 def _title(report: Report) -> Text:
@@ -92,7 +93,7 @@ def _facts(report: Report) -> Iterator[tuple[str, str]]:
 
 
 def _extent(devices: list[Device], part: Callable[[Device], Focus | TraceTotals]) -> str:
-    busy = {device.rank: part(device).busy_ns / max(part(device).window_ns, 1) for device in devices}
+    busy = {device.rank: part(device).busy_share for device in devices}
     least, most = format_share(min(busy.values())), format_share(max(busy.values()))
     shares = most if least == most else f"{least} (rank {min(busy, key=lambda rank: busy[rank])}) to {most}"
     return f"{_spread([part(device).window_ns for device in devices], format_duration)}, {shares} busy"
@@ -111,10 +112,7 @@ def _steps(counts: StepCounts, report: Report) -> Iterator[tuple[str, str]]:
 
 
 def _bars(devices: list[Device], console: Console, verbose: bool) -> Table:
-    def busy(device: Device) -> float:
-        return device.focus.busy_ns / max(device.focus.window_ns, 1)
-
-    shown, by_busy = devices, sorted(devices, key=busy)
+    shown, by_busy = devices, sorted(devices, key=lambda device: device.focus.busy_share)
     if len(devices) > _BARS and not verbose:
         shown = sorted(by_busy[: _BARS // 2] + by_busy[-_BARS // 2 :], key=lambda device: device.rank)
     bars = Table.grid(padding=(0, 1))
@@ -123,7 +121,7 @@ def _bars(devices: list[Device], console: Console, verbose: bool) -> Table:
         bars.add_row(
             f"rank {device.rank}",
             ledger.bar(device, width, console.options.ascii_only),
-            f"{format_share(busy(device))} busy",
+            f"{format_share(device.focus.busy_share)} busy",
         )
     if len(shown) < len(devices):
         bars.add_row(

@@ -16,13 +16,12 @@ _BOUNDS = "By bound, confidence and cost. A bound is the most a change can save;
 
 
 def sections(report: Report, verbose: bool) -> Iterator[Block]:
-    judged = bool(report.findings or report.suppressed or any(each.applies for each in report.cleared))
-    if judged:
+    if report.is_judged:
         yield from _findings(report, verbose)
     yield from _set_aside(report, verbose)
     yield from _cleared(report, verbose)
     yield from _costs(report, verbose)
-    if report.needs and (judged or verbose or report.servers):
+    if report.needs and (report.is_judged or verbose or report.servers):
         yield Heading(_NEEDS)
         lacks = list(wording.needs(report))
         yield Bullets("?", lacks if verbose else wording.first_few(lacks, _LACKS))
@@ -92,7 +91,7 @@ def _cleared(report: Report, verbose: bool) -> Iterator[Block]:
         if len(absent) > _NAMED:
             yield Paragraph(f"{len(absent)} more rules found nothing; --verbose gives their figures.")
         else:
-            yield Paragraph(f"{', '.join(absent)}.", "No sign of", "green")
+            yield Paragraph(f"{', '.join(absent)}.", "Also cleared" if explained else "Cleared", "green")
 
 
 def _costs(report: Report, verbose: bool) -> Iterator[Block]:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from horus_rules.diagnose.report import Benchmark, Figure, Report, Server
+from horus_rules.diagnose.measures import Benchmark, Figure, Server
+from horus_rules.diagnose.report import Report
 from horus_rules.render.names import short_name
 from horus_rules.units import (
     counted,

@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from horus_rules.diagnose.report import SubjectWorking, Why, Working
+from horus_rules.diagnose.answers import SubjectWorking, Why, Working
 from horus_rules.render.terminal import inert
 
 _ANSWERS = {"finding": ("Finding", "red"), "cleared": ("Cleared", "green"), "needs": ("Needs", "yellow")}

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from horus_rules import api
+from horus_rules.progress import Progress, untold
 from horus_rules.tui.session import Session
 
 
 class PacedSession(Session):
-    def load(self, inputs: Sequence[Path] = (), progress: api.Progress = lambda stage, done: None) -> None:
+    def load(self, inputs: Sequence[Path] = (), progress: Progress = untold) -> None:
         # A repaint lets go of the interpreter many times, and each time waits this long to have it back.
         sys.setswitchinterval(0.0005)
         gc.disable()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from horus_rules import api
 from horus_rules.diagnose.report import Report
 from horus_rules.errors import HorusError
+from horus_rules.progress import Progress, untold
 from horus_rules.resources import RULES
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class Session:
         """Questions wait their turn. One that is cancelled before its turn is never put."""
         return await asyncio.wrap_future(self._thread.submit(question))
 
-    def load(self, inputs: Sequence[Path] = (), progress: api.Progress = lambda stage, done: None) -> None:
+    def load(self, inputs: Sequence[Path] = (), progress: Progress = untold) -> None:
         """Reads the inputs and the rules, afresh where they changed. On an error, what was open stays."""
         paths = list(inputs or self.inputs)
         options = self.options if paths == self.inputs else self._options_for(paths)
@@ -67,7 +68,7 @@ class Session:
         return options | api.Options(notebook=options.get("notebook") or api.nearby_notebook(another))
 
     def add_rules(self, path: Path) -> None:
-        self.options = self.options | api.Options(rules=[*rule_paths(self.options), path])
+        self.options = self.options | api.Options(rules=[*api.as_paths(self.options.get("rules", ())), path])
 
     def close(self, patience: float | None = None) -> bool:
         """False if a question is still being answered after that many seconds."""
@@ -81,11 +82,6 @@ def real_stderr() -> Iterator[None]:
     """Textual's has no file descriptor, without which the processes that read large traces cannot start."""
     with Path(os.devnull).open("w") as nowhere, redirect_stderr(nowhere):
         yield
-
-
-def rule_paths(options: api.Options) -> list[Path]:
-    given = options.get("rules", ())
-    return [*map(Path, [given] if isinstance(given, str | os.PathLike) else given)]
 
 
 def is_built_in(rule_file: Path) -> bool:

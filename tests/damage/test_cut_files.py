@@ -196,3 +196,12 @@ def test_a_fragment_cannot_pass_a_gate(cli, tmp_path):
         assert json.loads(result.stdout)["partial"] == [str(path)]
     result = cli("check", path, "--select", "launch_bound")
     assert result.exit_code == 0 and "cut short" in result.stdout
+
+
+def test_nor_can_a_whole_run_beside_a_cut_baseline(cli, tmp_path):
+    whole, part = (cut(tmp_path / f"{share}.json", written(serving()), share) for share in (1, 0.8))
+    gate = ("--select", "launch_bound", "--fail-above", "5%", "--format", "json")
+    result = cli("check", whole, "--baseline", part, *gate)
+    report = json.loads(result.stdout)
+    assert (result.exit_code, report["partial"]) == (2, [str(part)])
+    assert any(each.startswith("In the baseline: The file is cut short") for each in report["warnings"])

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, computed_field
 
-from horus_rules.diagnose.report import Why
+from horus_rules.diagnose.answers import Why
 
 
 class Miss(BaseModel):

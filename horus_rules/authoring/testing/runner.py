@@ -23,6 +23,7 @@ from horus_rules.lang.evaluate import EvaluationError
 from horus_rules.lang.program import Program, compile_program
 from horus_rules.lang.source import RuleError, Source, every
 from horus_rules.packs import find_packs
+from horus_rules.progress import untold
 from horus_rules.resources import RULES
 from horus_rules.settings import Settings
 
@@ -76,7 +77,7 @@ def _graph(given: Given, window: Window, has_baseline: bool, settings: Settings)
         if not given.files:
             return described_graph(given.items, window, has_baseline)
         inputs = Inputs(list_inputs(given.files), hardware=[*map(settings.located, settings.hardware)])
-        with loading(inputs, lambda stage, done: None) as whole:
+        with loading(inputs, untold) as whole:
             return with_window(whole, window, has_baseline)
     except RuleError:
         raise

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from horus_rules.diagnose.report import SubjectWorking, Working
+from horus_rules.diagnose.answers import SubjectWorking, Working
 from horus_rules.lang.blocks import Block
 from horus_rules.lang.declarations import Rule
 from horus_rules.lang.source import Syntax

@@ -2,21 +2,19 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import Field
+
+from horus_rules.diagnose.frozen import Frozen
 
 Trust = Literal["high", "medium", "low"]
 
 
-class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-
-class Missing(_Frozen):
+class Missing(Frozen):
     missing: str
     how: str
 
 
-class Reading(_Frozen):
+class Reading(Frozen):
     """Taken from the input, and never from a model of it."""
 
     value: float
@@ -24,7 +22,7 @@ class Reading(_Frozen):
     basis: Literal["measured", "inferred"] = "measured"
 
 
-class Cache(_Frozen):
+class Cache(Frozen):
     tokens: int | None
     precision: str | None
     block_size: int | None
@@ -32,7 +30,7 @@ class Cache(_Frozen):
     prefix_hit_rate: float | None
 
 
-class Headline(_Frozen):
+class Headline(Frozen):
     """Tokens are output tokens."""
 
     gpus: int | None
@@ -46,7 +44,7 @@ class Headline(_Frozen):
     missing: list[Missing]
 
 
-class CostInput(_Frozen):
+class CostInput(Frozen):
     name: str
     value: int | float | str
     unit: str | None
@@ -54,7 +52,7 @@ class CostInput(_Frozen):
     confidence: Trust
 
 
-class Ceiling(_Frozen):
+class Ceiling(Frozen):
     key: str  # in the hardware file
     value: float
     unit: str
@@ -62,7 +60,7 @@ class Ceiling(_Frozen):
     efficiency_key: str | None = None
 
 
-class Term(_Frozen):
+class Term(Frozen):
     name: str
     amount: float | None = None  # on one GPU
     unit: Literal["bytes", "flops"] | None = None
@@ -70,16 +68,16 @@ class Term(_Frozen):
     estimate_ns: int | None = None  # at the assumed share of it
     measured_ns: Reading | None = None
     overlaps: str | None = None  # the term that it runs with, so that the larger counts; else it adds
-    ceilings: list[str] = []
+    ceilings: list[str] = Field(default_factory=list)
 
 
-class Section(_Frozen):
+class Section(Frozen):
     name: Literal["decode_step", "prefill_step", "user_latency", "start_up"]
     terms: list[Term]
     total: Term | None = None  # None where the terms are not parts of one whole
 
 
-class Throughput(_Frozen):
+class Throughput(Frozen):
     """Output tokens a GPU a second. None of these is measured."""
 
     decode_ceiling: float
@@ -88,7 +86,7 @@ class Throughput(_Frozen):
     most_requests: int  # whose KV cache fits in all the memory that the weights leave
 
 
-class CostLedger(_Frozen):
+class CostLedger(Frozen):
     server: str | None = None
     hardware: str
     hardware_source: str

@@ -6,14 +6,14 @@ from horus_rules.diagnose.diff import servers
 from horus_rules.diagnose.diff.conditions import compare_conditions
 from horus_rules.diagnose.diff.phases import compare_phases, overall
 from horus_rules.diagnose.diff.report import Diff, Side
+from horus_rules.diagnose.measures import Input
 from horus_rules.diagnose.pipeline import loading
-from horus_rules.diagnose.report import Input
 from horus_rules.errors import HorusError
 from horus_rules.graph.focus import with_window
 from horus_rules.graph.model import Graph
 from horus_rules.graph.window import Window
 from horus_rules.ingest.inputs import Inputs, list_inputs
-from horus_rules.ingest.traces import Progress
+from horus_rules.progress import Progress
 
 
 def diff_paths(a: Path, b: Path, window: Window, progress: Progress) -> Diff:

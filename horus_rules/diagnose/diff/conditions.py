@@ -9,6 +9,7 @@ import numpy as np
 from horus_rules.diagnose import server_totals
 from horus_rules.diagnose.diff.report import Condition
 from horus_rules.graph.model import Graph
+from horus_rules.graph.rows import rows
 from horus_rules.graph.table import MISSING, Array
 from horus_rules.graph.vocabulary import Phase
 from horus_rules.units import counted, format_number
@@ -56,7 +57,7 @@ def _condition(name: str, a: list[_Clue | None], b: list[_Clue | None]) -> Condi
 def _clues(graph: Graph) -> dict[str, list[_Clue | None]]:
     """For each condition, what each kind of file says of it."""
     steps, samples, requests, results = (graph[t] for t in ("steps", "samples", "requests", "benchmarks"))
-    run, servers = server_totals.run(graph), server_totals.rows(graph, "servers")
+    run, servers = server_totals.run(graph), rows(graph, "servers")
     figures = {figure.name: figure.value for figure in server_totals.figures(graph)}
     cards = Counter(graph.text(name) for name in graph["devices"].name.tolist())
     done = results[results.completed > 0]
@@ -112,7 +113,7 @@ def _clues(graph: Graph) -> dict[str, list[_Clue | None]]:
 
 
 def _speculation(graph: Graph, figures: dict[str, int | float]) -> list[_Clue | None]:
-    flags = {f["name"]: f["effective"] or f["requested"] for f in server_totals.rows(graph, "flags")}
+    flags = {f["name"]: f["effective"] or f["requested"] for f in rows(graph, "flags")}
     method, depth = (next(filter(None, map(flags.get, names)), None) for names in (_METHODS, _DEPTHS))
     if "none" in (method, flags.get("speculative_config")):
         return [_named("off"), _named("off")]

@@ -4,12 +4,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from horus_rules.diagnose.report import Input, _Model
+from horus_rules.diagnose.frozen import Frozen
+from horus_rules.diagnose.measures import Input
 
 Outcome = Literal["moved", "appeared", "vanished", "noise", "untested"]
 
 
-class Move(_Model):
+class Move(Frozen):
     """One quantity's mean in each run."""
 
     name: str
@@ -29,7 +30,7 @@ class KernelMove(Move):
     b_count: float
 
 
-class PhaseDiff(_Model):
+class PhaseDiff(Frozen):
     """Times are for one step on one rank. The phase `window` stands in where the runs share no phase."""
 
     phase: str
@@ -43,7 +44,7 @@ class PhaseDiff(_Model):
     notes: list[str]
 
 
-class Condition(_Model):
+class Condition(Frozen):
     """Something that must be the same for the runs to be comparable."""
 
     name: str
@@ -52,21 +53,21 @@ class Condition(_Model):
     b: str | None
 
 
-class FlagChange(_Model):
+class FlagChange(Frozen):
     name: str
     kind: Literal["requested", "effective"]
     a: str | None
     b: str | None
 
 
-class Side(_Model):
+class Side(Frozen):
     path: str
     inputs: list[Input]
     synthetic: bool
     warnings: list[str]
 
 
-class Diff(_Model):
+class Diff(Frozen):
     schema_version: Literal[1] = Field(default=1, alias="schema")
     status: Literal["DRAFT"] = "DRAFT"
     a: Side

@@ -9,6 +9,7 @@ from horus_rules.diagnose import server_totals
 from horus_rules.diagnose.diff.noise import margin, mean_of, move
 from horus_rules.diagnose.diff.report import FlagChange, Move
 from horus_rules.graph.model import Graph
+from horus_rules.graph.rows import rows
 from horus_rules.graph.table import MISSING, Table
 
 # Each column's unit, and the least change that is of any account.
@@ -45,7 +46,7 @@ def compare_flags(a: Graph, b: Graph) -> list[FlagChange] | None:
 
 def _flags(graph: Graph, kind: str) -> dict[str, str]:
     values: dict[str, set[str]] = {}
-    for flag in server_totals.rows(graph, "flags"):
+    for flag in rows(graph, "flags"):
         if flag[kind] is not None:
             values.setdefault(flag["name"], set()).add(flag[kind])
     return {name: " | ".join(sorted(distinct)) for name, distinct in values.items()}
@@ -110,16 +111,16 @@ def _figures(graph: Graph) -> dict[tuple[str, str], float]:
 def compare_totals(a: Graph, b: Graph) -> list[Move]:
     """Summaries of `nsys stats` have no steps, so this is the time of one run of each kernel or call."""
     of_a, of_b = (
-        {(row["kind"], row["name"]): row for row in server_totals.rows(graph, "totals") if row["count"] > 0}
+        {(row["kind"], row["name"]): row for row in rows(graph, "totals") if row["count"] > 0}
         for graph in (a, b)
     )
     kinds = {kind for kind, _ in of_a} & {kind for kind, _ in of_b}
     weighed = []
     for key in sorted(key for key in of_a.keys() | of_b.keys() if key[0] in kinds):
-        rows = of_a.get(key), of_b.get(key)
-        x, y = (row["time"] / row["count"] if row else 0.0 for row in rows)
+        both = of_a.get(key), of_b.get(key)
+        x, y = (row["time"] / row["count"] if row else 0.0 for row in both)
         change = move(key[1], "ns", x, y, None)
-        if not all(rows):
-            change = change.model_copy(update={"outcome": "vanished" if rows[0] else "appeared"})
-        weighed.append((abs(y - x) * max(row["count"] for row in rows if row), change))
+        if not all(both):
+            change = change.model_copy(update={"outcome": "vanished" if both[0] else "appeared"})
+        weighed.append((abs(y - x) * max(row["count"] for row in both if row), change))
     return [change for _, change in sorted(weighed, key=lambda pair: -pair[0])]

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from horus_rules.diagnose.diff.steps import steps_in
+from horus_rules.diagnose.frozen import Frozen
 from horus_rules.diagnose.pictures.roofline import Roofline, roofline
-from horus_rules.diagnose.report import _Model
 from horus_rules.graph.intervals import Coverage, reach_before
 from horus_rules.graph.model import Graph
 from horus_rules.graph.table import Array, Table, groups, reduce_by
@@ -18,7 +18,7 @@ _LANES, _SERVERS, _KERNELS = 16, 4, 8
 _LOAD = {"running": "number", "waiting": "number", "kv_usage": "share", "generation_rate": "tokens/s"}
 
 
-class Lane(_Model):
+class Lane(Frozen):
     """One device, or with no GPU activity one process."""
 
     name: str
@@ -26,21 +26,21 @@ class Lane(_Model):
     phases: list[str | None]  # the phase that fills most of each bin
 
 
-class Timeline(_Model):
+class Timeline(Frozen):
     start_ns: int
     end_ns: int
     lanes: list[Lane]
     lanes_left_out: int
 
 
-class StepKernel(_Model):
+class StepKernel(Frozen):
     name: str
     family: str
     count: int
     time_ns: int
 
 
-class StepDetail(_Model):
+class StepDetail(Frozen):
     """The median step of the phase that takes most time, on the first rank."""
 
     phase: str
@@ -51,20 +51,20 @@ class StepDetail(_Model):
     kernels: list[StepKernel]
 
 
-class Series(_Model):
+class Series(Frozen):
     name: str
     unit: str
     values: list[float | None]  # for one scheduler, in each bin
 
 
-class Load(_Model):
+class Load(Frozen):
     server: str
     start_ns: int
     end_ns: int
     series: list[Series]
 
 
-class Pictures(_Model):
+class Pictures(Frozen):
     timeline: Timeline | None
     step: StepDetail | None
     loads: list[Load]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from horus_rules.diagnose.report import _Model
+from horus_rules.diagnose.frozen import Frozen
 from horus_rules.graph.architecture import PRECISIONS
 from horus_rules.graph.model import Graph
 from horus_rules.graph.table import MISSING, Table, follow, groups
@@ -15,7 +15,7 @@ _POINTS = 12
 _PEAK_OF = {"bf16": "bf16", "fp16": "bf16", "fp8": "fp8", "int8": "int8", "fp4": "fp4"}
 
 
-class Point(_Model):
+class Point(Frozen):
     """Kernels of one role, phase, shape and precision, whose work is within a factor of two."""
 
     name: str  # their role, else their family
@@ -30,7 +30,7 @@ class Point(_Model):
     roof_flops_per_ns: float | None  # None if the peak in their precision is unknown, and might bind
 
 
-class Roofline(_Model):
+class Roofline(Frozen):
     """Of the first rank."""
 
     rank: int

@@ -18,8 +18,7 @@ from horus_rules.lab.capture.server import Server
 from horus_rules.lab.capture.stretch import Stretch
 from horus_rules.lab.load import LoadResult, Plan
 from horus_rules.lab.load.plan import DEFAULT_CONCURRENCY
-
-Progress = Callable[[str, float], None]  # what is being done, and the share of that which is done
+from horus_rules.progress import Progress
 
 
 class Drive:

@@ -13,7 +13,7 @@ from horus_rules.ingest.records.capture_files import Manifest, ServerEntry
 from horus_rules.lab.capture import folder as folders
 from horus_rules.lab.capture.causes import explain
 from horus_rules.lab.capture.deployment import Deployment
-from horus_rules.lab.capture.drive import Drive, Progress
+from horus_rules.lab.capture.drive import Drive
 from horus_rules.lab.capture.local import Local
 from horus_rules.lab.capture.options import CaptureOptions
 from horus_rules.lab.capture.processes import Family
@@ -22,6 +22,7 @@ from horus_rules.lab.capture.sending import SETTLE_S, RequestsFailed
 from horus_rules.lab.capture.server import ServerError
 from horus_rules.lab.capture.signals import holding_signals, until_a_signal
 from horus_rules.lab.load import Summary, prepare, write_timings
+from horus_rules.progress import Progress, untold
 
 _SALVAGE_S = 30
 
@@ -54,7 +55,7 @@ class CaptureInterrupted(KeyboardInterrupt):
 def run_capture(options: CaptureOptions, progress: Progress | None = None) -> CaptureResult:
     """Runs its own event loop, so from asynchronous code call it in a thread."""
     with holding_signals() as signals, tempfile.TemporaryDirectory(prefix="horus-") as scratch:
-        return capture_in(Path(scratch), Family(), options, progress or (lambda stage, done: None), signals)
+        return capture_in(Path(scratch), Family(), options, progress or untold, signals)
 
 
 def capture_in(

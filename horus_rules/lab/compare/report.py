@@ -2,19 +2,16 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from horus_rules.diagnose.frozen import Frozen
 from horus_rules.lab.intervals import Interval, Outcome
 
 # Where the noise was seen: among repeats, among the ratios of workloads, or nowhere.
 Method = Literal["repeats", "workloads", "single"]
 
 
-class _Model(BaseModel):
-    model_config = ConfigDict(frozen=True, populate_by_name=True, serialize_by_alias=True, defer_build=True)
-
-
-class Workload(_Model):
+class Workload(Frozen):
     name: str
     concurrency: int | None
     request_rate: float | None
@@ -24,7 +21,7 @@ class Workload(_Model):
     model: str | None  # only where a side has several
 
 
-class Figures(_Model):
+class Figures(Frozen):
     """Of one side's runs of one workload. Latencies are medians over the runs, in nanoseconds."""
 
     files: list[str]  # one for each run
@@ -53,13 +50,13 @@ class Unmatched(Workload):
     files: list[str]
 
 
-class Side(_Model):
+class Side(Frozen):
     source: str
     runs: int
     gpus: int | None
 
 
-class Comparison(_Model):
+class Comparison(Frozen):
     schema_version: int = Field(1, alias="schema")
     outcome: Outcome
     ratio: float  # of output tokens a second, candidate over control

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from horus_rules.diagnose.report import Answer
+from horus_rules.diagnose.answers import Answer
 from horus_rules.errors import HorusError
 from horus_rules.lab.capture.processes import Family
 from horus_rules.lab.capture.run import CaptureInterrupted, capture_in

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from horus_rules.diagnose.report import Answer
+from horus_rules.diagnose.answers import Answer
 from horus_rules.errors import HorusError
 from horus_rules.lab.capture.signals import holding_signals
 from horus_rules.lab.verify import gpus

@@ -16,7 +16,6 @@ from horus_rules.ingest.records.logs import reader as logs
 from horus_rules.lab import quality
 from horus_rules.lab.capture import CaptureOptions
 from horus_rules.lab.capture.causes import explain
-from horus_rules.lab.capture.drive import Progress
 from horus_rules.lab.capture.local import Local
 from horus_rules.lab.capture.processes import Family
 from horus_rules.lab.capture.sending import SETTLE_S, RequestsFailed, send, unless_it_dies
@@ -30,6 +29,7 @@ from horus_rules.lab.verify.command import Command
 from horus_rules.lab.verify.experiment import Experiment
 from horus_rules.lab.verify.figures import level_of
 from horus_rules.lab.verify.records import Level, Run, Served, Start
+from horus_rules.progress import Progress
 from horus_rules.units import SECOND
 
 _RESET_TRIES = 20

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from horus_rules.diagnose.answers import Working
 from horus_rules.diagnose.browse.rule_text import RuleLine
-from horus_rules.diagnose.report import Report, Working
+from horus_rules.diagnose.report import Report
 from horus_rules.lang.declarations import Rule
 from horus_rules.render import wording
 from horus_rules.render.layout import Row

@@ -7,7 +7,8 @@ from rich.console import Console
 from rich.text import Text
 from textual.content import Content
 
-from horus_rules.diagnose.report import Report, Server
+from horus_rules.diagnose.measures import Server
+from horus_rules.diagnose.report import Report
 from horus_rules.render import ledger, wording
 from horus_rules.render.headline import headline_rows
 from horus_rules.render.layout import Labelled, Row
@@ -89,7 +90,7 @@ def _time(report: Report) -> Iterator[Part]:
     yield heading("Where the time went", "the shares are means over the ranks" * (len(devices) > 1))
     looks = [(group.glyph, _COLOURS[group.key]) for group in ledger.GROUPS]
     for device in devices:
-        busy = format_share(device.focus.busy_ns / max(device.focus.window_ns, 1))
+        busy = format_share(device.focus.busy_share)
         name = f"rank {device.rank:<{len(str(devices[-1].rank))}} "
         yield _bar(name, ledger.times_by_group(device), looks, f" {busy:>5} busy")
     for group, share, detail in ledger.shares(devices):

@@ -9,11 +9,10 @@ from horus_rules.errors import HorusError, InputError
 from horus_rules.lang.modules import SUFFIX
 from horus_rules.lang.program import Program, compile_program
 from horus_rules.lang.source import Source
-from horus_rules.tui.session import rule_paths
 
 
 def suggested_file(options: api.Options) -> str:
-    folder = next((path for path in rule_paths(options) if path.is_dir()), Path())
+    folder = next((path for path in api.as_paths(options.get("rules", ())) if path.is_dir()), Path())
     return str(folder / f"my_rule{SUFFIX}")
 
 
