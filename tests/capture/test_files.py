@@ -57,6 +57,16 @@ def test_gil_samples_survive_an_argument_of_several_lines(tmp_path):
     assert [(each.pid, each.samples) for each in holders(tmp_path / "stacks", {})] == [(1, 7), (2, 6)]
 
 
+def test_gil_samples_with_no_frame_are_their_own_threads(tmp_path):
+    (tmp_path / "stacks").write_text(
+        'process 1:"serve";process 2:"core";thread (2) 3\n'
+        'process 1:"serve";thread (8): output 4\n'
+        'process 1:"serve";thread (1): MainThread;serve (api.py:1) 7\n'
+    )
+    found = [(each.pid, each.thread, each.samples) for each in holders(tmp_path / "stacks", {})]
+    assert found == [(1, "MainThread", 7), (1, "output", 4), (2, "2", 3)]
+
+
 def test_an_nsight_export_loses_its_environment_and_keeps_its_names(tmp_path):
     with closing(sqlite3.connect(tmp_path / "raw.sqlite")) as database:
         database.executescript("""

@@ -22,10 +22,11 @@ from horus_rules.lab.capture.server import Server
 
 RATE = 100
 _WHAT = "GIL samples"
-# A stack names each process from the first down to the sampled one, then its thread and its frames.
+# A stack names each process from the first down to the sampled one, then its thread and any frames.
 # A process comes with its command, in which an argument may have several lines.
 _STACK = re.compile(
-    r'process (\d+):"(?s:(?!;process \d+:").)*?";thread \((\w+)\)(?:: ([^;]*))?;.* (\d+)$', re.MULTILINE
+    r'process (\d+):"(?s:(?!;process \d+:").)*?";thread \((\w+)\)(?:: ([^;\n]*))?(?:;.*)? (\d+)$',
+    re.MULTILINE,
 )
 
 
