@@ -1,6 +1,7 @@
 """Follows one stream of server-sent events: when its chunks came, what they said, and how it ended."""
 
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
 
@@ -33,7 +34,7 @@ class Usage(msgspec.Struct):
 class _Chunk(msgspec.Struct):
     choices: list[_Choice] | None = None
     usage: Usage | None = None
-    error: object = None
+    error: Any = None
     object: str | None = None
 
 
