@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from horus_rules.engines.serving.arguments import width
+from horus_rules.engines.serving.vllm import own_replicas
 
 Flags = Mapping[str, str]
 
@@ -47,9 +48,7 @@ class Controls:
 
 def _vllm_cache(flags: Flags) -> Cache | None:
     # Its blocks are added up over data-parallel engines, and the override is for one of them.
-    is_shared_out = "true" in (flags.get("data_parallel_external_lb"), flags.get("data_parallel_hybrid_lb"))
-    engines = width(flags, "data_parallel_size_local" if is_shared_out else "data_parallel_size") or 1
-    if not (blocks := _count(flags, "num_gpu_blocks") // engines):
+    if not (blocks := _count(flags, "num_gpu_blocks") // (own_replicas(flags) or 1)):
         return None
     block, stated = width(flags, "block_size"), _count(flags, "kv_cache_size_tokens") or None
     can_grow = flags.get("enable_extensible_kv_cache") == "true"

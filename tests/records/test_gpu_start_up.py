@@ -34,6 +34,20 @@ def test_replicas_of_a_dense_model_count_though_each_says_that_it_is_alone(tmp_p
     assert (facts.gpus, facts.effective["data_parallel_size"]) == (2 * replicas, str(replicas))
 
 
+@pytest.mark.parametrize(
+    ("more", "gpus"),
+    [
+        ("", 8),
+        ("'data_parallel_rank': 3", 2),
+        ("'data_parallel_size_local': 2, 'data_parallel_hybrid_lb': True", 4),
+    ],
+)
+def test_behind_the_users_balancer_a_moe_has_only_its_own_gpus(tmp_path, more, gpus):
+    log = launch(f"'data_parallel_size': 4, {more}", "tensor_parallel_size=2, data_parallel_size=4")
+    (facts,) = read_written(tmp_path, log)
+    assert (facts.gpus, facts.effective["data_parallel_size"]) == (gpus, "4")
+
+
 def test_compiling_is_added_over_the_parts_of_a_model(tmp_path):
     facts = vllm_start(
         tmp_path,
@@ -78,6 +92,36 @@ def test_sglang_pools_and_graphs_under_their_other_names(tmp_path):
     )
     (facts,) = read_written(tmp_path, "".join(map(sglang, messages)))
     assert memory(facts) == {"kv_cache": 53, "graphs": 0.5}
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "[unified-memory-pool] KVArena allocated: total_bytes=15.00 GB (=16106127360 B), 2 band(s)",
+        "Mamba Cache is allocated. max_mamba_cache_size: 9, conv_state size: 1.00GB, ssm_state size: 2.00GB "
+        "intermediate_ssm_state_cache size: 4.00GB intermediate_conv_window_cache size: 8.00GB ",
+    ],
+)
+def test_a_hybrid_models_pool_counts_whole(tmp_path, message):
+    (facts,) = read_written(tmp_path, sglang("server_args={'tp_size': 1}") + sglang(message))
+    assert memory(facts) == {"kv_cache": 15}
+
+
+def test_weights_that_load_beside_graph_capture_are_not_charged_for_it(tmp_path):
+    end = (
+        "Load weight end. Committed real weights after CUDA graph capture in 4.00 s "
+        "(capture overlap window 50.00 s, startup overlap total 55.00 s)"
+    )
+    (facts,) = read_written(
+        tmp_path, sglang("Load weight begin. avail mem=78.00 GB") + sglang(end, second=55)
+    )
+    assert figures(facts)["model_load_time"] == 5 * SECOND
+
+
+def test_hisparse_usage_is_of_the_gpus_pool(tmp_path):
+    usage = "#gpu token: 9, gpu token usage: 0.40, #cpu token: 90, cpu token usage: 0.90"
+    (facts,) = read_written(tmp_path, decode(usage=usage))
+    assert facts.samples[0].kv_usage == 0.4
 
 
 def test_a_window_pool_named_by_its_length_can_be_the_fullest(tmp_path):

@@ -68,14 +68,16 @@ class Sglang(Engine):
             flags,
             model=given(flags, "model_path"),
             revision=given(flags, "revision"),
-            role=_ROLES.get(flags.get("disaggregation_mode", "")),
-            gpus=_gpus(flags) if flags else None,
+            role=role_of(flags),
+            gpus=0 if flags.get("device") == "cpu" else ranks_of(flags) if flags else None,
         )
 
 
-def _gpus(flags: Mapping[str, str]) -> int:
-    if flags.get("device") == "cpu":
-        return 0
+def role_of(flags: Mapping[str, str]) -> Role | None:
+    return _ROLES.get(flags.get("disaggregation_mode", ""))
+
+
+def ranks_of(flags: Mapping[str, str]) -> int:
     # Before 1.0, attention data parallelism borrowed `dp_size` and ran inside the tensor-parallel group.
     replicas = 1 if flags.get("enable_dp_attention") == "true" else width(flags, "dp_size")
     return replicas * width(flags, "tp_size") * width(flags, "pp_size")

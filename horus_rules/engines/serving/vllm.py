@@ -8,6 +8,7 @@ from typing import Any
 from horus_rules.engines.serving.arguments import flatten, given, width
 from horus_rules.engines.serving.engine import LOOPBACK, Answers, Description, Engine, Launch, Role, Switches
 
+SPLITS_OF_A_REPLICA = ("tensor", "pipeline", "prefill_context")
 # The groups whose fields are flags by their own names, as `max_num_seqs` is.
 _PLAIN_GROUPS = ("load_config", "device_config", "observability_config", "lora_config", "parallel_config")
 _PLAIN_GROUPS_THAT_WIN = ("cache_config", "scheduler_config", "model_config")
@@ -81,11 +82,21 @@ class Vllm(Engine):
             flags | flatten(info.get("vllm_env") or {}),
             model=given(flags, "model"),
             revision=given(flags, "revision"),
-            role=_ROLES.get(flags.get("kv_transfer_config.kv_role", "")),
+            role=role_of(flags),
             gpus=_gpus(flags),
             traces=given(flags, "profiler_config.torch_profiler_dir"),
             records_stacks=flags.get("profiler_config.torch_profiler_with_stack") == "true",
         )
+
+
+def role_of(flags: Mapping[str, str]) -> Role | None:
+    return _ROLES.get(flags.get("kv_transfer_config.kv_role", ""))
+
+
+def own_replicas(flags: Mapping[str, str]) -> int:
+    """Behind the user's own balancer each address holds only its share of the data-parallel ranks."""
+    is_shared_out = "true" in (flags.get("data_parallel_external_lb"), flags.get("data_parallel_hybrid_lb"))
+    return width(flags, "data_parallel_size_local" if is_shared_out else "data_parallel_size")
 
 
 def _is_plain(group: str) -> bool:
@@ -95,12 +106,4 @@ def _is_plain(group: str) -> bool:
 def _gpus(flags: Mapping[str, str]) -> int:
     if flags.get("device") == "cpu":
         return 0
-    # Behind the user's own balancer each address holds only its share of the data-parallel ranks.
-    if flags.get("data_parallel_external_lb") == "true":
-        replicas = 1
-    elif flags.get("data_parallel_hybrid_lb") == "true":
-        replicas = width(flags, "data_parallel_size_local")
-    else:
-        replicas = width(flags, "data_parallel_size")
-    kinds = ("tensor", "pipeline", "prefill_context")
-    return replicas * prod(width(flags, f"{kind}_parallel_size") for kind in kinds)
+    return own_replicas(flags) * prod(width(flags, f"{kind}_parallel_size") for kind in SPLITS_OF_A_REPLICA)

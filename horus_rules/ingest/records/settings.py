@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from horus_rules import limits
+from horus_rules.engines.serving import sglang
 from horus_rules.ingest.facts import Facts
 from horus_rules.masking import mask_setting
 
@@ -54,12 +55,9 @@ def describe_sglang(facts: Facts) -> None:
     """Fills in what follows from SGLang's server arguments."""
     settings = facts.effective
     facts.model = settings.get("model_path", facts.model)
-    if shards := whole_setting(settings, "tp_size"):
-        # Data-parallel attention divides the tensor-parallel group, and adds no GPUs.
-        replicas = 1 if settings.get("enable_dp_attention") == "true" else whole_setting(settings, "dp_size")
-        facts.gpus = shards * (whole_setting(settings, "pp_size") or 1) * (replicas or 1)
-    mode = settings.get("disaggregation_mode")
-    facts.role = "prefill" if mode == "prefill" else "decode" if mode == "decode" else None
+    if whole_setting(settings, "tp_size"):
+        facts.gpus = sglang.ranks_of(settings) or None
+    facts.role = sglang.role_of(settings)
 
 
 def _items(text: str) -> Iterator[str]:

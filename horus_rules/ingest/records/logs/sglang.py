@@ -19,6 +19,8 @@ _RETRACTED = re.compile(
     r"(?:, #new_tokens_gained: (\d+))?"
 )
 _USAGE = re.compile(r"(?:(?:full|swa|gpu|window\w*) )?token usage|mamba usage")
+_MAMBA_PARTS = ("conv_state", "ssm_state", "intermediate_ssm_state_cache", "intermediate_conv_window_cache")
+_OVERLAPPED = re.compile(rf"Load weight end\..*overlap window {_N} s, startup overlap total {_N} s")
 # A draft model, each pool and each kind of graph have a line of their own, and add up.
 _AMOUNTS = [
     (re.compile(pattern), name)
@@ -28,8 +30,8 @@ _AMOUNTS = [
         (rf"[\w -]*KV Cache is allocated\..* KV? size: {_N} GB", "kv_cache"),
         (rf"[\w -]*KV Cache is allocated\..* V size: {_N} GB", "kv_cache"),
         (rf"Post-capture KV sizing: (?:draft )?KV cache allocated\..* KV size: {_N} GB", "kv_cache"),
-        (rf"Mamba Cache is allocated\..* conv_state size: {_N} ?GB", "kv_cache"),
-        (rf"Mamba Cache is allocated\..* ssm_state size: {_N} ?GB", "kv_cache"),
+        (rf"\[unified-memory-pool\] KVArena allocated: total_bytes={_N} GB", "kv_cache"),
+        *((rf"Mamba Cache is allocated\..* {part} size: {_N} ?GB", "kv_cache") for part in _MAMBA_PARTS),
         (rf"Capture .*(?:graph|extend) end\..*mem usage={_N} GB", "graphs"),
         (rf"Capture .*(?:graph|extend) end\..*elapsed(?:=|: ){_N} s", "graph_capture_time"),
         (rf"max_total_num_tokens=.*available_gpu_mem={_N} GB", "unused"),
@@ -161,6 +163,8 @@ class SglangStart(Start):
                 self.amounts[name][source] += max(float(found[1]), 0)
         if message.startswith("Load weight begin"):
             self._loading_since[source] = time
+        elif found := _OVERLAPPED.match(message):  # graphs were captured in the window, and it cost no more
+            self.amounts["model_load_time"][source] += float(found[2]) - float(found[1])
         elif message.startswith("Load weight end") and "elapsed=" not in message:
             self.amounts["model_load_time"][source] += (time - self._loading_since.get(source, time)) / SECOND
         elif message.startswith("max_total_num_tokens="):
@@ -189,5 +193,5 @@ def _number(text: str | None) -> float | None:
 
 
 def _usage(fields: dict[str, str]) -> float | None:
-    """A hybrid model has several pools, and the fullest is the one that holds requests back."""
+    """Of a hybrid model's pools on the GPU, the fullest, which is the one that holds requests back."""
     return max([float(fields[key]) for key in filter(_USAGE.fullmatch, fields)], default=None)

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
+from horus_rules.engines.serving.vllm import SPLITS_OF_A_REPLICA, role_of
 from horus_rules.ingest.facts import Sample
 from horus_rules.ingest.records.figures import from_counters, from_percent, stated
 from horus_rules.ingest.records.logs.lines import Line
@@ -64,7 +65,6 @@ _FLAG_NAMES = {
     "device_config": "device",
     "speculative_config.num_spec_tokens": "speculative_config.num_speculative_tokens",
 }
-_SPLITS = ("tensor", "pipeline", "data", "prefill_context")
 
 
 class VllmStart(Start):
@@ -152,7 +152,9 @@ class VllmStart(Start):
                     _FLAG_NAMES.get(k, k): v for k, v in parse_settings(found["config"]).items()
                 }
                 if facts.effective.get("data_parallel_size") == "1":  # so says each replica of a dense model
-                    facts.effective["data_parallel_size"] = str(self._replicas_requested())
+                    facts.effective["data_parallel_size"] = str(
+                        self._own_replicas() or self._requested("size")
+                    )
             return True
         if late := _LATE.search(message):
             self.late_kernels.add(late[1])
@@ -183,8 +185,8 @@ class VllmStart(Start):
         elif found:
             self._blocks = int(found[2])
 
-    def _replicas_requested(self) -> int:
-        """Behind the user's own balancer, a server holds only its share of them."""
+    def _own_replicas(self) -> int | None:
+        """Behind the user's own balancer, a server holds only its share of them. Otherwise None."""
         given = {
             name.removeprefix("data_parallel_")
             for name, value in self.facts.requested.items()
@@ -192,8 +194,10 @@ class VllmStart(Start):
         }
         if given & {"external_lb", "rank"}:
             return 1
-        size = "size_local" if given & {"hybrid_lb", "start_rank"} else "size"
-        return whole_setting(self.facts.requested, f"data_parallel_{size}") or 1
+        return self._requested("size_local") if given & {"hybrid_lb", "start_rank"} else None
+
+    def _requested(self, field: str) -> int:
+        return whole_setting(self.facts.requested, f"data_parallel_{field}") or 1
 
     def _size(self, split: str) -> int:
         return whole_setting(self.facts.requested | self.facts.effective, f"{split}_parallel_size") or 1
@@ -202,9 +206,10 @@ class VllmStart(Start):
         facts = self.facts
         settings = facts.requested | facts.effective
         facts.model = facts.effective.get("model") or settings.get("model_tag") or settings.get("model")
-        facts.gpus = math.prod(map(self._size, _SPLITS)) if facts.requested or "model" in settings else None
-        role = settings.get("kv_transfer_config.kv_role")
-        facts.role = "prefill" if role == "kv_producer" else "decode" if role == "kv_consumer" else None
+        if facts.requested or "model" in settings:
+            replicas = self._own_replicas() or self._size("data")
+            facts.gpus = replicas * math.prod(map(self._size, SPLITS_OF_A_REPLICA))
+        facts.role = role_of(settings)
         if facts.kv_tokens is None and (block_size := whole_setting(settings, "block_size")):
             facts.kv_tokens = self._blocks * block_size or None
         preemptions = sum(sample.preemptions or 0 for sample in facts.samples) or self._preempted_at_least
