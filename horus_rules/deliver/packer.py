@@ -2,13 +2,11 @@
 
 import json
 import re
-import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from pydantic import BaseModel
 
@@ -102,11 +100,10 @@ class Packer:
         if (size := source.stat().st_size) > _LARGEST_TRACE:
             self.left_out.append(f"{source}, for its size of {format_bytes(size)}.")
             return
-        with TemporaryDirectory(dir=self.folder) as scratch:  # masking a database moves it
-            try:
-                copy_masked(_unpacked(source, Path(scratch, "trace")), self.folder / name, self.masker)
-            except (InputError, sqlite3.Error):
-                self.left_out.append(f"{source}, which is damaged.")
+        try:
+            copy_masked(source, self.folder / name, self.masker)
+        except (InputError, sqlite3.Error):
+            self.left_out.append(f"{source}, which is damaged.")
 
     def _json(self, line: str) -> str:
         with suppress(ValueError, RecursionError):
@@ -138,14 +135,3 @@ def _files(folder: Path) -> Iterator[tuple[Path, str]]:
             and not any(p.startswith((".", "__pycache__")) for p in parts)
         ):
             yield path, "/".join(map(safe, parts))
-
-
-def _unpacked(source: Path, copy: Path) -> Path:
-    """A copy, which is unpacked if it is a database: those are masked by their tables."""
-    with open_content(source) as content:
-        is_database = content.read(16) == b"SQLite format 3\0"
-    if not is_database:
-        return shutil.copyfile(source, copy)
-    with open_content(source) as content, copy.open("wb") as file:
-        file.writelines(iter(lambda: content.read(2**22), b""))
-    return copy

@@ -20,6 +20,7 @@ Kind = Literal["nsys", "nsys-rep", "kineto"]
 Advance = Callable[[float], None]  # told what share of a file has been read
 
 COPY_AGAIN = "Copy it again from where it was made, or capture again and let the profiler finish writing."
+SQLITE_MAGIC = b"SQLite format 3\0"
 _TRACE_NAME = re.compile(r"\.sqlite|\.nsys-rep|(?:trace|rank|TP-).*\.json")
 # `pzstd` opens its files with a frame to skip.
 _PACKINGS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"\x50\x2a\x4d\x18": "zstd"}
@@ -121,7 +122,7 @@ def kind_of(path: Path) -> Kind | None:
     """The kind of trace that it may be; any JSON may be Kineto's."""
     with open_content(path) as content:
         head = content.read(4096)
-    if head.startswith(b"SQLite format 3\0"):
+    if head.startswith(SQLITE_MAGIC):
         return "nsys"
     if head.startswith(b"NVIDIA Tegra Profiler Report"):
         return "nsys-rep"

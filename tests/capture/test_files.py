@@ -67,7 +67,8 @@ def test_gil_samples_with_no_frame_are_their_own_threads(tmp_path):
     assert found == [(1, "MainThread", 7), (1, "output", 4), (2, "2", 3)]
 
 
-def test_an_nsight_export_loses_its_environment_and_keeps_its_names(tmp_path):
+@pytest.mark.parametrize(("pack", "unpack"), [(bytes, bytes), (gzip.compress, gzip.decompress)])
+def test_an_nsight_export_loses_its_environment_and_keeps_its_names(tmp_path, pack, unpack):
     with closing(sqlite3.connect(tmp_path / "raw.sqlite")) as database:
         database.executescript("""
             CREATE TABLE StringIds (id, value);
@@ -83,10 +84,13 @@ def test_an_nsight_export_loses_its_environment_and_keeps_its_names(tmp_path):
         database.executemany("INSERT INTO StringIds VALUES (?, ?)", enumerate(strings, start=1))
         database.commit()
 
-    copy_masked(tmp_path / "raw.sqlite", tmp_path / "clean.sqlite", Masker())
+    (tmp_path / "fetched").write_bytes(raw := pack((tmp_path / "raw.sqlite").read_bytes()))
 
-    assert b"hunter2" not in (tmp_path / "clean.sqlite").read_bytes()
-    assert b"gemm<key=1>" in (tmp_path / "clean.sqlite").read_bytes()
+    copy_masked(tmp_path / "fetched", tmp_path / "clean", Masker())
+
+    clean = unpack((tmp_path / "clean").read_bytes())
+    assert b"hunter2" not in clean and b"gemm<key=1>" in clean
+    assert (tmp_path / "fetched").read_bytes() == raw
 
 
 def test_a_trace_that_was_cut_short_is_not_stored_as_whole(tmp_path):

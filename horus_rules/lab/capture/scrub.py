@@ -1,16 +1,16 @@
 """Copies what a server or a profiler wrote into the capture, without its secrets."""
 
 import re
-import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, cast
 
 from isal import igzip
 
-from horus_rules.ingest.files import Content, open_content
+from horus_rules.ingest.files import SQLITE_MAGIC, Content, open_content
 from horus_rules.masking import MASK, Masker
 
 _CHUNK = 2**22
@@ -23,15 +23,13 @@ _ARGUMENT = re.compile(r"(.*:ARGUMENT_)(\d+)")
 def copy_masked(source: Path, target: Path, masker: Masker) -> None:
     """Raises `InputError` or `sqlite3.Error` on a damaged file, and then leaves nothing at `target`."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    with source.open("rb") as file:
-        is_database = file.read(16) == b"SQLite format 3\0"
-    if is_database:
-        _scrub_nsight(source, masker)
-        shutil.move(source, target)
-        return
+    with open_content(source) as content:
+        is_database = content.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC
     try:
         with open_content(source) as content, _create(target, content.compressed) as output:
-            output.writelines(_masked(content, masker))
+            output.writelines(
+                _scrubbed_database(content, masker) if is_database else _masked(content, masker)
+            )
     except BaseException:
         target.unlink(missing_ok=True)
         raise
@@ -65,6 +63,16 @@ def _whole_lines(content: Content) -> Iterator[bytes]:
         lines, newline, pending = (pending + data).rpartition(b"\n")
         yield lines + newline
     yield pending
+
+
+def _scrubbed_database(content: Content, masker: Masker) -> Iterator[bytes]:
+    with TemporaryDirectory(prefix="horus-") as scratch:
+        copy = Path(scratch, "trace.sqlite")
+        with copy.open("wb") as file:
+            file.writelines(iter(lambda: content.read(_CHUNK), b""))
+        _scrub_nsight(copy, masker)
+        with copy.open("rb") as scrubbed:
+            yield from iter(lambda: scrubbed.read(_CHUNK), b"")
 
 
 def _scrub_nsight(path: Path, masker: Masker) -> None:
