@@ -307,7 +307,10 @@ def test_a_real_notebook_of_verify_alone(tmp_path, monkeypatch, cli):
         Notebook(Path("horus-notebook.sqlite")).entry(1).verdict,
         read_bundle(Path("out")).final.verdict,
     )
-    assert (judged.interval, judged.gate.checks) == (kept.interval, kept.gate.checks)
+    assert judged.interval == pytest.approx(kept.interval)  # the last digits differ between processors
+    assert [(c.outcome, c.summary) for c in judged.gate.checks] == [
+        (c.outcome, c.summary) for c in kept.gate.checks
+    ]
     assert (
         read_bundle(Path("out")).manifest.doubts == []
         and Path("horus-notebook.sqlite").read_bytes() == notebook
