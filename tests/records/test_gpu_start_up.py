@@ -140,4 +140,4 @@ def test_a_benchmark_gives_graph_memory_by_phase(tmp_path):
 
 def test_weights_that_leave_no_room_for_a_cache(tmp_path):
     log = sglang("server_args={'tp_size': 1}") + "ValueError: Loaded weights leave no GPU memory for the KV\n"
-    assert "The KV cache does not fit" in read_written(tmp_path, log)[0].warnings[0]
+    assert "Raise the engine's memory share" in read_written(tmp_path, log)[0].warnings[0]

@@ -170,7 +170,7 @@ def test_a_failed_start_gives_its_first_cause(tmp_path):
         tmp_path, log + "RuntimeError: Engine core initialization failed. See root cause above.\n"
     )
     assert facts.warnings[0].startswith("The server failed to start: `torch.OutOfMemoryError")
-    assert "lower the memory fraction" in facts.warnings[0]
+    assert "`. It ran out of memory. Free the GPU" in facts.warnings[0]
 
 
 def test_a_crash_is_told_from_a_shutdown(tmp_path):

@@ -2,6 +2,7 @@
 
 import re
 
+from horus_rules.engines.failures import known_cause
 from horus_rules.masking import mask_text
 
 _READY = re.compile(r"Application startup complete|fired up and ready to roll")
@@ -21,16 +22,7 @@ _EXCEPTION = re.compile(r"(?:^|\]: |Z (?:std\w+ F )?|\| )((?:\w+\.)*\w*(?:Error|
 _ECHO = re.compile(
     r"EngineDeadError|See (?:root cause|stack trace)|initialization failed|CancelledError|EOFError"
 )
-_ADVICE = {
-    r"out of memory|OutOfMemory": "The GPU ran out of memory: lower the memory fraction or the batch limits.",
-    r"KV cache is needed|larger than the maximum number of tokens|No available memory for the cache"
-    r"|leave no GPU memory"
-    r"|Not enough memory": "The KV cache does not fit: shorten the context, or give it more memory or GPUs.",
-    r"Free memory on device": "Another process holds GPU memory: stop it, or lower the memory fraction.",
-    r"[Aa]ddress already in use": "The port is taken: choose another.",
-    r"Killed|exit code:? -9": "It was killed, most often for lack of host memory: see `dmesg`.",
-    r"NCCL": "The ranks could not communicate: run it again with NCCL_DEBUG=INFO.",
-}
+_KILLED = re.compile(r"Killed|exit code:? -9")
 
 
 class Outcome:
@@ -68,9 +60,8 @@ class Outcome:
     def warnings(self, saw_launch: bool) -> list[str]:
         if self.fatal or (self._error and saw_launch and not self.ready):
             cause = self._error or self.fatal
-            advice = next((advice for sign, advice in _ADVICE.items() if re.search(sign, cause)), "")
             what = "crashed while serving" if self.ready else "failed to start"
-            return [f"The server {what}: `{_quoted(cause)}`. {advice}".rstrip()]
+            return [f"The server {what}: `{_quoted(cause)}`. {_advice(cause)}".rstrip()]
         if self.ready or not saw_launch:
             return []
         why = (
@@ -79,6 +70,12 @@ class Outcome:
             else "It gives no error, so the server was still starting, or was killed, as for lack of memory."
         )
         return [f"The log is cut short before the server was ready, at `{_quoted(self._last)}`. {why}"]
+
+
+def _advice(error: str) -> str:
+    if cause := known_cause(error):
+        return f"{cause[0].upper()}{cause[1:]}."
+    return "It was killed, most often for lack of host memory: see `dmesg`." if _KILLED.search(error) else ""
 
 
 def _quoted(message: str) -> str:
