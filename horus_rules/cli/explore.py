@@ -39,7 +39,7 @@ def explore(
 ) -> None:
     """Walk from a finding to its evidence, its flag's source line and an experiment, in the terminal."""
     with reporting_errors():
-        if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        if not _has_terminal():
             raise HorusError(
                 "`explore` needs a terminal. Over SSH use `ssh -t`, in a container `-it`, "
                 "and in a script `horus-rules check`."
@@ -72,3 +72,7 @@ def explore(
         sys.stderr.flush()
         os._exit(code)
     raise typer.Exit(code)
+
+
+def _has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, redirect_stderr
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from horus_rules import api
+from horus_rules.cancelling import cancellable
 from horus_rules.diagnose.report import Report
 from horus_rules.errors import HorusError
 from horus_rules.progress import Progress, untold
@@ -23,7 +25,7 @@ _CHECKING = 0.95  # of the progress; the graph is then in the cache, and quick t
 
 
 class AbandonedError(HorusError):
-    """A load was given up, for another or because the user left."""
+    """A load or a question was given up, for another or because the user left."""
 
 
 class Session:
@@ -38,8 +40,21 @@ class Session:
         self._thread = ThreadPoolExecutor(1)  # the evaluator is not safe from two at once
 
     async def ask(self, question: Callable[[], T]) -> T:
-        """Questions wait their turn. One that is cancelled before its turn is never put."""
-        return await asyncio.wrap_future(self._thread.submit(question))
+        """Questions wait their turn. One that is cancelled is never put, or has its SQL stopped."""
+        is_over = threading.Event()
+
+        def require_wanted() -> None:
+            if is_over.is_set():
+                raise AbandonedError
+
+        def answer() -> T:
+            with cancellable(require_wanted):
+                return question()
+
+        try:
+            return await asyncio.wrap_future(self._thread.submit(answer))
+        finally:
+            is_over.set()
 
     def load(self, inputs: Sequence[Path] = (), progress: Progress = untold) -> None:
         """Reads the inputs and the rules, afresh where they changed. On an error, what was open stays."""

@@ -1,5 +1,6 @@
 import re
 import sys
+from functools import partialmethod
 from pathlib import Path
 
 import psutil
@@ -10,12 +11,13 @@ from horus_rules.experiments import NOTEBOOK_NAME, Live, Notebook
 from horus_rules.lab.verify.verdict import PairResult, Verdict
 from horus_rules.lab.verify.workspace import Workspace
 from horus_rules.settings import find_settings
+from horus_rules.tui.app import Explorer
 from horus_rules.tui.experiments.follower import follow
 from horus_rules.tui.experiments.pilots import find_pilot
 from horus_rules.tui.experiments.plot import Plot
 from horus_rules.tui.session import Session
 from tests.conftest import ROOT
-from tests.tui.driving import LARGE, exploring, in_a_loop
+from tests.tui.driving import LARGE, User, exploring, in_a_loop
 from tests.tui.notebooks import PILOT, Played, write_inputs
 from tests.verify.pilots import left_running, starts, wait_for, write_pilot
 from tests.verify.world import only
@@ -143,6 +145,28 @@ async def test_the_pilot_of_another_run_is_passed_over_and_one_is_written_and_ed
         follow(user.app).pilot = Path("pilot.toml")  # as --pilot does
         await user.press("enter", "y")
         assert "`evidence` of pilot.toml is not what is open" in user.screen and not workers
+
+
+def test_a_pilot_on_the_command_line_opens_its_evidence_and_is_the_one_used(session, cli, monkeypatch):
+    Path("pilot.toml").rename("big.toml")  # which would not be found by its name
+    seen = []
+
+    async def look_and_quit(pilot):
+        try:
+            user = User(pilot)
+            await user.settle()
+            await user.press("6")
+            seen.extend([pilot.app.session.inputs, user.screen])
+        finally:
+            pilot.app.exit()
+
+    monkeypatch.setattr("horus_rules.cli.explore._has_terminal", lambda: True)
+    monkeypatch.setattr("horus_rules.tui.pace.PacedSession", Session)  # it tunes the whole process
+    monkeypatch.setattr(Explorer, "run", partialmethod(Explorer.run, headless=True, auto_pilot=look_and_quit))
+    assert cli("explore", "--pilot", "big.toml").exit_code == 0
+    inputs, screen = seen
+    assert [path.resolve() for path in inputs] == [Path("server.log").resolve()]
+    assert "big.toml · " in screen
 
 
 def test_a_pilot_with_a_mistake_is_taken_up_only_if_it_may_be_of_this_run(tmp_path, monkeypatch):

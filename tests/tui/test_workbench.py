@@ -1,7 +1,10 @@
+import asyncio
+
 from horus_rules.tui.chooser import DEMO
 from horus_rules.tui.query.results import EXAMPLES
+from horus_rules.units import SECOND
 from tests.tui.conftest import loaded
-from tests.tui.driving import exploring, in_a_loop
+from tests.tui.driving import LARGE, exploring, in_a_loop
 
 
 def test_the_examples_are_sound(demo):
@@ -29,6 +32,24 @@ async def test_a_query_is_completed_corrected_run_and_walked(demo, snapshot):
         assert user.app.current_mode == "walk" and "─ Step ─" in user.screen
         await user.press("escape", "i", "up", "up")
         assert "s.tokens > 1]" in user.screen
+
+
+@in_a_loop
+async def test_a_query_that_is_stopped_lets_the_next_run(demo):
+    endless = "count(a for a in range(0, 900000) for b in range(0, 900000) if pow(a, b) < -a - b)"
+    async with exploring(demo, LARGE) as user:
+        await user.press("5", "i")
+        await user.paste(endless)
+        await user.pilot.press("enter")
+        await user.pilot.pause(0.2)
+        assert "Running…" in user.screen and "Stop" in user.screen
+        await user.press("ctrl+c")
+        assert "Stopped." in user.screen
+        async with asyncio.timeout(demo.run.analysis.settings.time_limit / SECOND / 2):
+            await user.press("ctrl+u")
+            await user.paste("4000 + 321")
+            await user.press("enter")
+        assert "4,321" in user.screen
 
 
 @in_a_loop

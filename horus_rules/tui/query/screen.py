@@ -41,6 +41,7 @@ class QueryScreen(RunScreen):
         Binding("i,slash", "write", "Edit", tooltip="Go to the editor"),
         Binding("w", "walk", "Walk all", tooltip="Walk the whole answer, to sort and filter it"),
         Binding("e", "examples", show=False, tooltip="Show the examples again"),
+        Binding("ctrl+c", "stop", "Stop", priority=True, tooltip="Stop the query that is running"),
         Binding("ctrl+s", "save", "Save as rule", tooltip="Save the query as a rule"),
     ]
 
@@ -51,7 +52,7 @@ class QueryScreen(RunScreen):
         self._offers: list[Completion] = []
         self._answer: results.Shown | None = None
         self._history: list[str] = []
-        self._table.takes_enter = False
+        self._table.takes_enter, self._is_running_query = False, False
         self._settled = ""  # a text that was run, completed or put there, and so needs no completing
         self._editor.border_title, self._menu.can_focus, self._menu.display = "Query", False, False
 
@@ -83,6 +84,8 @@ class QueryScreen(RunScreen):
             return self.focused is self._editor
         if action in ("write", "examples"):
             return self.focused is not self._editor
+        if action == "stop":
+            return self._is_running_query
         if action == "follow":
             return self.focused is self._table and not (self._answer and not self._answer.behind)
         return bool(self._answer and self._answer.rows) if action == "walk" else True
@@ -185,16 +188,27 @@ class QueryScreen(RunScreen):
 
         def show(found: tuple[results.Shown, list[str]]) -> None:
             self._answer, warnings = found
-            self._complain(None)
+            self._query_ended()
             self._say([f"! {warning}" for warning in warnings], "$text-warning")
             self._table.border_title, self._table.border_subtitle = plain(self._answer.title), ""
             self._table.show(self._answer.sheet)
-            self.refresh_bindings()
 
         self._settled, self._history = text, [*(each for each in self._history if each != text), text]
         self._offer([])
         self._say(["Running…"], "$foreground-muted")
-        self.work("query", answer, show, self._complain)
+        self._is_running_query = True
+        self.refresh_bindings()
+        self.work("query", answer, show, self._query_ended)
+
+    def _query_ended(self, error: HorusError | None = None) -> None:
+        self._is_running_query = False
+        self._complain(error)
+        self.refresh_bindings()
+
+    def action_stop(self) -> None:
+        self.workers.cancel_group(self, "query")
+        self._query_ended()
+        self._say(["Stopped."], "$foreground-muted")
 
     @on(PagedTable.Chosen, "#results")
     def action_follow(self) -> None:
