@@ -1,5 +1,9 @@
+import shlex
+
 import pytest
 
+from horus_rules.diagnose.experiment import as_arguments
+from horus_rules.diagnose.measures import Input
 from horus_rules.engines.flags import spell, translate
 from horus_rules.engines.serving.arguments import without
 from tests.conftest import ROOT
@@ -155,3 +159,12 @@ def test_a_flag_leaves_a_command_with_its_value():
     words = ["vllm", "serve", "--enforce-eager", "-tp", "2", "--a=1", "m", "--no-b", "--c", "3"]
     dropped = {"enforce_eager", "tensor_parallel_size", "a", "b"}
     assert without(words, dropped, {"tp": "tensor_parallel_size"}) == ["vllm", "serve", "m", "--c", "3"]
+
+
+def test_a_command_names_a_folder_only_if_that_holds_nothing_else(tmp_path):
+    ranks = [tmp_path / f"rank-{rank}.json" for rank in range(5)]
+    for path in ranks:
+        path.touch()
+    inputs = [Input(path=str(path), kind="kineto") for path in ranks]
+    assert shlex.split(as_arguments(inputs)) == [str(tmp_path)]
+    assert shlex.split(as_arguments(inputs[:4])) == [*map(str, ranks[:4])]

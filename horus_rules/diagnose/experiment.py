@@ -1,14 +1,14 @@
 """Plans the one experiment to run next."""
 
-import os
 import shlex
 from pathlib import Path
 
 from horus_rules.diagnose.measures import Input
 from horus_rules.diagnose.report import Change, Experiment, Finding, Remedy
+from horus_rules.ingest.inputs import files_under
 from horus_rules.units import format_share
 
-_MOST_NAMED = 3  # inputs; more are named by their folder
+_MOST_NAMED = 3  # inputs; more may be named by their folder
 
 
 def next_experiment(findings: list[Finding], inputs: list[Input], engine: str | None) -> Experiment | None:
@@ -30,15 +30,15 @@ def next_experiment(findings: list[Finding], inputs: list[Input], engine: str | 
 
 
 def _experiment(finding: Finding, remedy: Remedy, inputs: list[Input], engine: str | None) -> Experiment:
-    captures = [str(Path(each.path).parent) for each in inputs if each.kind == "capture"]
-    init = shlex.join(captures) if len(captures) == 1 else f'{as_arguments(inputs)} --command "$SERVER"'
+    capture = _capture(inputs)
+    init = shlex.quote(str(capture)) if capture else f'{as_arguments(inputs)} --command "$SERVER"'
     change = f"--remedy {remedy.name}" if remedy.is_of_flags else '--change "$CHANGE"'
     by_hand = f"The same, with $CHANGE: flags or variables that apply the remedy `{remedy.name}`."
     changes = _described(remedy.changes) if engine else f"The same, with the remedy `{remedy.name}`."
     return Experiment(
         rule=finding.rule,
         remedy=remedy.name,
-        control="The server as it is, started afresh." + " $SERVER is its command." * (len(captures) != 1),
+        control="The server as it is, started afresh." + " $SERVER is its command." * (not capture),
         candidate=changes if remedy.is_of_flags else by_hand,
         metric=_metric(remedy),
         stop=_stop(finding),
@@ -48,10 +48,27 @@ def _experiment(finding: Finding, remedy: Remedy, inputs: list[Input], engine: s
 
 
 def as_arguments(inputs: list[Input]) -> str:
-    paths = [each.path for each in inputs]
-    return shlex.join(
-        paths if len(paths) <= _MOST_NAMED else [os.path.commonpath(map(os.path.abspath, paths))]
-    )
+    """A folder stands for them only if a command that is given it would read nothing else."""
+    paths = [Path(each.path) for each in inputs]
+    if (capture := _capture(inputs)) and all(capture in path.parents for path in paths):
+        return shlex.quote(str(capture))
+    folder = next((each for each in paths[0].parents if all(each in path.parents for path in paths)), None)
+    if len(paths) > _MOST_NAMED and folder and _holds_only(folder, set(paths)):
+        return shlex.quote(str(folder))
+    return shlex.join(map(str, paths))
+
+
+def _capture(inputs: list[Input]) -> Path | None:
+    """Its folder, if there is just one."""
+    folders = [Path(each.path).parent for each in inputs if each.kind == "capture"]
+    return folders[0] if len(folders) == 1 else None
+
+
+def _holds_only(folder: Path, paths: set[Path]) -> bool:
+    try:
+        return all(path in paths for path in files_under(folder))
+    except OSError:
+        return False
 
 
 def _described(changes: list[Change]) -> str:
@@ -72,6 +89,6 @@ def _metric(remedy: Remedy) -> str:
 
 def _stop(finding: Finding) -> str:
     stop = "After 3 to 6 pairs of runs. It is kept only if it is faster and its answers are no worse."
-    if finding.bound is None or finding.bound >= 0.99 or finding.basis == "estimated":
+    if finding.ceiling is None or finding.basis == "estimated":
         return stop
-    return f"{stop} A gain above {format_share(finding.bound / (1 - finding.bound))} has another cause."
+    return f"{stop} A gain above {format_share(finding.ceiling - 1)} has another cause."

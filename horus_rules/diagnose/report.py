@@ -137,6 +137,10 @@ class Finding(Frozen):
     supersedes: list[str] = Field(default_factory=list)  # rules whose findings are its symptoms
     trials: list[Trial] = Field(default_factory=list)
 
+    @property
+    def ceiling(self) -> float | None:
+        return ceiling_of(self.bound)
+
 
 class Superseded(Finding):
     by: list[str]
@@ -235,3 +239,8 @@ class Report(Frozen):
     @property
     def is_empty(self) -> bool:
         return not (self.devices or self.is_judged)
+
+
+def ceiling_of(bound: float | None) -> float | None:
+    """The most that throughput can be multiplied by. Near the whole window that says nothing."""
+    return None if bound is None or bound >= 0.99 else 1 / (1 - bound)

@@ -65,7 +65,7 @@ def _expand(path: Path) -> list[InputFile]:
             return [InputFile(path, None)]
         if not path.is_dir():
             raise InputError(path, "this is not a regular file", "Save it to a file, and name that.")
-        found = [InputFile(file, path) for file in _walk(path)]
+        found = [InputFile(file, path) for file in files_under(path)]
     except (FileNotFoundError, NotADirectoryError):
         next_step = "Only `check` reads standard input." if path == STANDARD_INPUT else "Check the path."
         raise InputError(path, "no such file or folder", next_step) from None
@@ -79,12 +79,12 @@ def _expand(path: Path) -> list[InputFile]:
     return found
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def files_under(folder: Path) -> Iterator[Path]:
     with os.scandir(folder) as entries:
         visible = sorted((entry for entry in entries if not entry.name.startswith(".")), key=_natural_order)
     for entry in visible:
         if entry.is_dir(follow_symlinks=False):
-            yield from _walk(Path(entry.path))
+            yield from files_under(Path(entry.path))
         elif entry.is_file():
             yield Path(entry.path)
 

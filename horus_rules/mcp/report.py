@@ -6,8 +6,9 @@ from typing import Literal
 from horus_rules.diagnose.answers import SubjectWorking, Why, Working
 from horus_rules.diagnose.report import Report
 from horus_rules.render import ledger, wording
-from horus_rules.render.document import Ledger, document
+from horus_rules.render.document import document
 from horus_rules.render.layout import Block, Code, Heading, Labelled, Paragraph
+from horus_rules.render.ledger import Ledger
 from horus_rules.render.sections import FINDINGS, REFERENCE, TOP
 from horus_rules.render.terminal import inert
 from horus_rules.units import format_share

@@ -3,24 +3,14 @@
 import re
 from dataclasses import dataclass
 
-from rich.console import Console
-from rich.text import Text
-
-from horus_rules.diagnose.measures import Device
 from horus_rules.diagnose.report import Report
 from horus_rules.render.layout import Block
-from horus_rules.render.overview import overview
+from horus_rules.render.ledger import Ledger
+from horus_rules.render.overview import cautions, overview, title_parts
 from horus_rules.render.sections import sections
 from horus_rules.render.terminal import inert
 
 _CODE = re.compile(r"(?<!`)`([^`]+)`(?!`)|(?<![^\s(])(--[a-z][\w.-]*\w(?: \d+(?:\.\d+)?)?)(?![\w`])")
-
-
-@dataclass(frozen=True)
-class Ledger:
-    """Where the terminal draws its bars and their legend, each other format draws the ledger its own way."""
-
-    devices: list[Device]
 
 
 @dataclass(frozen=True)
@@ -30,15 +20,8 @@ class Document:
 
 
 def document(report: Report, verbose: bool) -> Document:
-    title, *parts = overview(report, Console(), verbose)
-    assert isinstance(title, Text)
-    blocks: list[Block | Ledger] = []
-    for part in parts:
-        if isinstance(part, Block):
-            blocks.append(part)
-        elif not any(isinstance(block, Ledger) for block in blocks):
-            blocks.append(Ledger(report.devices))
-    return Document(title.plain.split("  |  "), [*blocks, *sections(report, verbose)])
+    blocks = [*overview(report, verbose), *sections(report, verbose)]
+    return Document([*title_parts(report), *cautions(report)], blocks)
 
 
 def spans(text: str) -> list[tuple[str, bool]]:

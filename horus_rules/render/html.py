@@ -10,8 +10,9 @@ from horus_rules import units
 from horus_rules.diagnose.pictures import Pictures
 from horus_rules.diagnose.report import Report
 from horus_rules.render import drawings, ledger, roofline
-from horus_rules.render.document import Ledger, document, spans
+from horus_rules.render.document import document, spans
 from horus_rules.render.layout import Block, Bullets, Heading, Labelled
+from horus_rules.render.ledger import Ledger
 from horus_rules.render.names import short_name
 from horus_rules.render.sections import FINDINGS, REFERENCE, TOP
 from horus_rules.render.terminal import inert

@@ -13,7 +13,7 @@ from horus_rules.render.terminal import inert
 
 Row = tuple[str, str]
 
-_SETTING = re.compile(r"(?:(?<=[Aa]dd )|(?<=[Rr]emove ))`([^`]+)`")  # plain in a terminal, to be copied
+_SETTINGS = re.compile(r"(?:[Aa]dd|[Rr]emove|[Cc]hange) `[^`]+`(?: to `[^`]+`)?")
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Labelled:
         grid.add_column(style=self.style, no_wrap=True)
         grid.add_column(overflow="fold")
         for label, text in self.rows:
-            grid.add_row(Text(inert(label)), Text(_SETTING.sub(r"\1", inert(text))))
+            grid.add_row(Text(inert(label)), Text(_with_plain_settings(inert(text))))
         return grid
 
 
@@ -117,3 +117,8 @@ def print_blocks(blocks: Iterable[RenderableType], console: Console) -> None:
         for block in blocks:
             console.print(block, soft_wrap=isinstance(block, Code))
     console.file.write("".join(line.rstrip() + "\n" for line in captured.get().splitlines()))
+
+
+def _with_plain_settings(text: str) -> str:
+    """A terminal would show their backticks, which are in the way of copying them."""
+    return _SETTINGS.sub(lambda found: found[0].replace("`", ""), text)

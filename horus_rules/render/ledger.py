@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from itertools import accumulate
 
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.table import Table
 from rich.text import Text
 
 from horus_rules.diagnose.measures import Device
@@ -34,6 +36,7 @@ _NAMED = {
     "copy": _COPY,
 }
 _WORTH_NAMING = 0.005
+_EXTREMES = 4  # of many ranks, the least and the most busy
 
 
 def group_of(bucket: str) -> Group:
@@ -68,8 +71,34 @@ def shares(devices: list[Device]) -> list[tuple[Group, str, str]]:
     return rows
 
 
-def legend(devices: list[Device], ascii_only: bool) -> list[tuple[Text, str, str]]:
-    return [
-        (Text.assemble((g.ascii if ascii_only else g.glyph, g.style), f" {g.name}"), share, detail)
-        for g, share, detail in shares(devices)
-    ]
+@dataclass(frozen=True)
+class Ledger:
+    """A block that each format draws its own way. A terminal has a bar for each rank, and their legend."""
+
+    devices: list[Device]
+    shows_every_rank: bool
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield self._bars(options)
+        legend = Table.grid(padding=(0, 2))
+        legend.add_column(no_wrap=True)
+        legend.add_column(justify="right", no_wrap=True)
+        for group, share, detail in shares(self.devices):
+            glyph = group.ascii if options.ascii_only else group.glyph
+            legend.add_row(Text.assemble((glyph, group.style), f" {group.name}"), share, detail)
+        yield legend
+
+    def _bars(self, options: ConsoleOptions) -> Table:
+        shown = devices = self.devices
+        if len(devices) > 2 * _EXTREMES and not self.shows_every_rank:
+            by_busy = sorted(devices, key=lambda device: device.focus.busy_share)
+            shown = sorted(by_busy[:_EXTREMES] + by_busy[-_EXTREMES:], key=lambda device: device.rank)
+        bars = Table.grid(padding=(0, 1))
+        width = max(options.max_width - 21 - len(str(devices[-1].rank)), 10)
+        for device in shown:
+            busy = f"{format_share(device.focus.busy_share)} busy"
+            bars.add_row(f"rank {device.rank}", bar(device, width, options.ascii_only), busy)
+        if len(shown) < len(devices):
+            note = f"The least and most busy of {len(devices)} ranks; --verbose shows all."
+            bars.add_row("", Text(note, "dim"))
+        return bars

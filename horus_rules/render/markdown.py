@@ -6,8 +6,9 @@ from typing import assert_never
 
 from horus_rules.diagnose.report import Report
 from horus_rules.render import ledger
-from horus_rules.render.document import Ledger, document, spans
+from horus_rules.render.document import document, spans
 from horus_rules.render.layout import Block, Bullets, Code, Entry, Grid, Heading, Labelled, Paragraph, Row
+from horus_rules.render.ledger import Ledger
 from horus_rules.units import format_share
 
 _MARKUP = re.compile(

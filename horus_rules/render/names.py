@@ -1,9 +1,10 @@
-"""Shortens the names of kernels and frames to what tells them apart."""
+"""Names as people read them. Those of kernels and frames are cut to what tells them apart."""
 
 import re
 
 from horus_rules.render.terminal import inert
 
+ENGINE_NAMES = {"vllm": "vLLM", "sglang": "SGLang"}
 _NOISE = re.compile(
     r"^(void |std::enable_if<.*?>::type )|\(anonymous namespace\)::|<unnamed>::|at::native::|at_cuda_detail::"
 )

@@ -4,22 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from rich.console import Console, RenderableType
-from rich.table import Table
-from rich.text import Text
-
 from horus_rules.diagnose.measures import Device, Focus, StepCounts, TraceTotals
 from horus_rules.diagnose.report import Report
-from horus_rules.render import ledger
 from horus_rules.render.headline import headline_rows
-from horus_rules.render.layout import Heading, Labelled
-from horus_rules.render.names import short_name
+from horus_rules.render.layout import Block, Heading, Labelled
+from horus_rules.render.ledger import Ledger
+from horus_rules.render.names import ENGINE_NAMES, short_name
 from horus_rules.render.servers import server_facts
 from horus_rules.render.terminal import inert
 from horus_rules.units import counted, format_duration, format_share, format_value
 
-ENGINE_NAMES = {"vllm": "vLLM", "sglang": "SGLang"}
-_BARS = 8
+_RANKS_LISTED = 8
 _STEP_FIGURES = {
     "step_time": "median",
     "busy_share": "busy",
@@ -28,8 +23,7 @@ _STEP_FIGURES = {
 }
 
 
-def overview(report: Report, console: Console, verbose: bool) -> Iterator[RenderableType]:
-    yield _title(report)
+def overview(report: Report, verbose: bool) -> Iterator[Block | Ledger]:
     serves = report.servers or any(any(device.steps.model_dump().values()) for device in report.devices)
     speeds = headline_rows(report.headline, verbose) if report.headline and serves else ()
     if rows := [*speeds, *_facts(report), *server_facts(report, verbose)]:
@@ -38,18 +32,13 @@ def overview(report: Report, console: Console, verbose: bool) -> Iterator[Render
         return
     several = len(report.devices) > 1
     yield Heading("Where the time went", "The shares are means over the ranks." if several else "")
-    yield _bars(report.devices, console, verbose)
-    groups = Table.grid(padding=(0, 2))
-    groups.add_column(no_wrap=True)
-    groups.add_column(justify="right", no_wrap=True)
-    for row in ledger.legend(report.devices, console.options.ascii_only):
-        groups.add_row(*row)
-    yield groups
+    yield Ledger(report.devices, verbose)
     if top := _top_kernels(report.devices):
         yield Labelled([("Top kernels", top)])
 
 
-def _title(report: Report) -> Text:
+def title_parts(report: Report) -> list[str]:
+    """The input's name, then its engine and hardware."""
     captures = [Path(each.path).absolute().parent.name for each in report.inputs if each.kind == "capture"]
     names = captures or [Path(each.path).name for each in report.inputs]
     cards = Counter(device.name or "unnamed GPU" for device in report.devices)
@@ -58,8 +47,12 @@ def _title(report: Report) -> Text:
         " ".join(filter(None, [ENGINE_NAMES.get(report.run.engine or ""), report.run.version])),
         ", ".join(f"{count} x {name}" for name, count in cards.items()),
     ]
-    title = Text(inert("  |  ".join(filter(None, parts))), "bold")
-    return title.append("  |  SYNTHETIC", "bold yellow") if report.run.synthetic else title
+    return [inert(part) for part in parts if part]
+
+
+def cautions(report: Report) -> list[str]:
+    """They follow the title, since they bear on every figure below it."""
+    return ["SYNTHETIC"] * report.run.synthetic + ["CUT SHORT"] * bool(report.partial)
 
 
 def _facts(report: Report) -> Iterator[tuple[str, str]]:
@@ -83,7 +76,9 @@ def _facts(report: Report) -> Iterator[tuple[str, str]]:
     if transfers := [d.collectives.transfer_ns for d in devices if d.collectives.transfer_ns is not None]:
         times = [device.collectives.time_ns for device in devices]
         by_rank = (
-            ", ".join(map(format_duration, times)) if len(times) <= _BARS else _spread(times, format_duration)
+            ", ".join(map(format_duration, times))
+            if len(times) <= _RANKS_LISTED
+            else _spread(times, format_duration)
         )
         transfer = _spread(transfers, format_duration)
         yield (
@@ -109,25 +104,6 @@ def _steps(counts: StepCounts, report: Report) -> Iterator[tuple[str, str]]:
         figures = [f"{format_value(m.value, m.unit)} {words}" for m, words in metrics if m and m.value]
         if count:
             yield phase.capitalize(), ", ".join([counted(count, "step"), *figures])
-
-
-def _bars(devices: list[Device], console: Console, verbose: bool) -> Table:
-    shown, by_busy = devices, sorted(devices, key=lambda device: device.focus.busy_share)
-    if len(devices) > _BARS and not verbose:
-        shown = sorted(by_busy[: _BARS // 2] + by_busy[-_BARS // 2 :], key=lambda device: device.rank)
-    bars = Table.grid(padding=(0, 1))
-    width = max(console.width - 21 - len(str(devices[-1].rank)), 10)
-    for device in shown:
-        bars.add_row(
-            f"rank {device.rank}",
-            ledger.bar(device, width, console.options.ascii_only),
-            f"{format_share(device.focus.busy_share)} busy",
-        )
-    if len(shown) < len(devices):
-        bars.add_row(
-            "", Text(f"The least and most busy of {len(devices)} ranks; --verbose shows all.", "dim")
-        )
-    return bars
 
 
 def _top_kernels(devices: list[Device]) -> str:

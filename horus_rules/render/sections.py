@@ -89,7 +89,8 @@ def _cleared(report: Report, verbose: bool) -> Iterator[Block]:
         yield Paragraph(f"{wording.listed(small, _NAMED)}.", "Smaller still", "green")
     if absent := [each.rule for each in cleared if each not in sized]:
         if len(absent) > _NAMED:
-            yield Paragraph(f"{len(absent)} more rules found nothing; --verbose gives their figures.")
+            rules = "more rules" if explained else "rules"
+            yield Paragraph(f"{len(absent)} {rules} found nothing; --verbose gives their figures.")
         else:
             yield Paragraph(f"{', '.join(absent)}.", "Also cleared" if explained else "Cleared", "green")
 

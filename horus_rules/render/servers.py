@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, islice
 
 from horus_rules.diagnose.measures import Benchmark, Figure, Server
 from horus_rules.diagnose.report import Report
@@ -31,6 +31,7 @@ def server_facts(report: Report, verbose: bool) -> Iterator[tuple[str, str]]:
     for server in report.servers[:most]:
         if text := _server(server, several):
             yield "Server", f"{server.name}: {text}" if several else text
+    yield from _left_out(len(report.servers), most)
     load = ((report.metrics.get(name), words) for name, words in _LOAD.items())
     if figures := [f"{format_value(metric.value, metric.unit)} {words}" for metric, words in load if metric]:
         yield "Load", "typically " + ", ".join(figures)
@@ -46,11 +47,10 @@ def server_facts(report: Report, verbose: bool) -> Iterator[tuple[str, str]]:
     yield from (
         ("Benchmark", _benchmark(each, len(report.benchmarks) > 1)) for each in report.benchmarks[:most]
     )
-    if len(report.benchmarks[:most]) < len(report.benchmarks):
-        yield "", f"{len(report.benchmarks) - _MOST} more; --verbose shows them."
+    yield from _left_out(len(report.benchmarks), most)
     stated = [figure for figure in report.figures if verbose or not _DETAILS.search(figure.name)]
     stated = [figure for figure in stated if several or figure.name != "prefix_hit_rate"]  # in the headline
-    for name, own in groupby(stated, lambda figure: figure.server):
+    for name, own in islice(groupby(stated, lambda figure: figure.server), most):
         yield "Stated", f"{name}: " * several + "; ".join(_figures(list(own), most))
     for kind, totals in groupby(report.totals, lambda total: total.kind):
         yield (
@@ -59,6 +59,11 @@ def server_facts(report: Report, verbose: bool) -> Iterator[tuple[str, str]]:
         )
     for rewrite in report.rewrites[:most]:
         yield "Rewritten", f"{rewrite.flag}, at {rewrite.file}:{rewrite.line}"
+
+
+def _left_out(count: int, most: int | None) -> Iterator[tuple[str, str]]:
+    if most and count > most:
+        yield "", f"{count - most} more; --verbose shows them."
 
 
 def _server(server: Server, several: bool) -> str:
@@ -75,14 +80,14 @@ def _server(server: Server, several: bool) -> str:
 
 def _benchmark(run: Benchmark, several: bool) -> str:
     """The headline has the speeds of a run that is alone."""
-    latencies = {"first token": run.median_ttft_ns, "each token after": run.median_tpot_ns}
+    latencies = {"to the first token": run.median_ttft_ns, "for each after": run.median_tpot_ns}
     parts = [
         several and run.output_rate is not None and f"{format_number(run.output_rate)} output tokens/s",
         run.completed is not None and counted(run.completed, "request"),
         run.failed and f"{run.failed:,} failed",
         run.concurrency and f"{run.concurrency:,} at a time",
         *(
-            several and time is not None and f"median {format_duration(time)} to {name}"
+            several and time is not None and f"median {format_duration(time)} {name}"
             for name, time in latencies.items()
         ),
     ]

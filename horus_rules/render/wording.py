@@ -18,8 +18,7 @@ from horus_rules.diagnose.report import (
     Trial,
 )
 from horus_rules.render.layout import Row
-from horus_rules.render.names import short_name
-from horus_rules.render.overview import ENGINE_NAMES
+from horus_rules.render.names import ENGINE_NAMES, short_name
 from horus_rules.units import counted, format_duration, format_moment, format_share, format_value
 
 _WARNINGS, _WORTH_SAYING = 4, 0.05
@@ -86,7 +85,7 @@ def bound(finding: Finding, report: Report) -> str:
         size = "none can be given"
     else:
         size = format_share(finding.bound)
-        size += f", so throughput x{1 / (1 - finding.bound):.2f} at most" if finding.bound < 0.99 else ""
+        size += f", so throughput x{finding.ceiling:.2f} at most" if finding.ceiling else ""
     ranks = ""
     if len(report.devices) > 1 and finding.ranks:
         everywhere = len(finding.ranks) == len(report.devices)

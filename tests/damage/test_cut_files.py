@@ -196,6 +196,7 @@ def test_a_fragment_cannot_pass_a_gate(cli, tmp_path):
         assert json.loads(result.stdout)["partial"] == [str(path)]
     result = cli("check", path, "--select", "launch_bound")
     assert result.exit_code == 0 and "cut short" in result.stdout
+    assert "CUT SHORT" in " ".join(result.stdout.split())
 
 
 def test_nor_can_a_whole_run_beside_a_cut_baseline(cli, tmp_path):

@@ -12,7 +12,7 @@ from horus_rules.lab.verify.notebook import Entry
 from horus_rules.lab.verify.records import Run
 from horus_rules.render.bundle import Part, Tone
 from horus_rules.render.layout import Paragraph
-from horus_rules.render.overview import ENGINE_NAMES
+from horus_rules.render.names import ENGINE_NAMES
 from horus_rules.units import counted, format_number
 
 _DOUBTS_SHOWN = 3

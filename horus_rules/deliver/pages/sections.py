@@ -10,7 +10,7 @@ from horus_rules.lab.verify.command import PORT
 from horus_rules.masking import MASK
 from horus_rules.render.bundle import Diff, Fold, Links, Part, Section
 from horus_rules.render.layout import Bullets, Code, Grid, Heading, Paragraph
-from horus_rules.render.overview import ENGINE_NAMES
+from horus_rules.render.names import ENGINE_NAMES
 from horus_rules.units import counted
 
 

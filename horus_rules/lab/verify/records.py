@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from horus_rules.diagnose.report import Basis, Watch
+from horus_rules.diagnose.report import Basis, Watch, ceiling_of
 from horus_rules.engines.controls import Cache
 from horus_rules.ingest.records.client import Latency
 from horus_rules.lab.quality import Probe
@@ -35,7 +35,7 @@ class Claim(Record):
     @property
     def ceiling(self) -> float | None:
         """The largest ratio that the bound allows."""
-        return None if self.bound is None or self.bound >= 0.99 else 1 / (1 - self.bound)
+        return ceiling_of(self.bound)
 
 
 class Limits(Record):

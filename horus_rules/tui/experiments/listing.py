@@ -60,8 +60,8 @@ def _entry(entry: "Entry", reading: Reading) -> Cells:
 
 
 def _offer(offer: Offer) -> Cells:
-    bound = offer.finding.bound if offer.finding else None
-    ceiling = f"≤ x{1 / (1 - bound):.2f}" if bound is not None and bound < 0.99 else ""
+    most = offer.finding.ceiling if offer.finding else None
+    ceiling = f"≤ x{most:.2f}" if most else ""
     blank, state = Content(""), f" {offer.state}"
     return [
         blank,

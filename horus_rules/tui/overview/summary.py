@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from rich.console import Console
-from rich.text import Text
 from textual.content import Content
 
 from horus_rules.diagnose.measures import Server
@@ -12,7 +10,7 @@ from horus_rules.diagnose.report import Report
 from horus_rules.render import ledger, wording
 from horus_rules.render.headline import headline_rows
 from horus_rules.render.layout import Labelled, Row
-from horus_rules.render.overview import overview
+from horus_rules.render.overview import cautions, overview, title_parts
 from horus_rules.tui.text import plain, prose
 from horus_rules.tui.widgets.document import BLANK, Drawing, Part, hanging, heading, labelled
 from horus_rules.units import format_bytes, format_share
@@ -31,13 +29,11 @@ _UNMEASURED, _MEMORY = "Not measured", "GPU memory"
 
 def title(report: Report) -> str:
     """As the text report's, less the file's name, which is in the line of tabs."""
-    first = next(overview(report, Console(), verbose=False))
-    assert isinstance(first, Text)
-    return " · ".join(first.plain.split("  |  ")[1:]) or "The run"
+    return " · ".join([*title_parts(report)[1:], *cautions(report)]) or "The run"
 
 
 def summary(report: Report) -> Iterator[Part]:
-    blocks = overview(report, Console(), verbose=False)
+    blocks = overview(report, verbose=False)
     rows = [row for block in blocks if isinstance(block, Labelled) for row in block.rows]
     speeds = headline_rows(report.headline, verbose=False) if report.headline else ()
     leading = {label for label, _ in speeds} - {_UNMEASURED}
