@@ -1,10 +1,11 @@
-"""The benchmark's inputs, built once from the corpus, and the peer that each is measured against."""
+"""The benchmark's inputs, built once from the corpus, and what each is measured against."""
 
 import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from . import repeat_kineto, repeat_nsight
@@ -23,11 +24,10 @@ class Input:
 @dataclass(frozen=True)
 class Case:
     title: str
-    format: str
     source: str  # relative to the corpus
     file_name: str
     build: Callable[[Path, Path], int]
-    peer: Peer
+    against: "Peer | Case"  # another tool, or `check` itself on a tenth the size
     least_ratio: float = 5  # of the peer's time to ours, from an empty cache
     least_cached_ratio: float = 20
 
@@ -37,20 +37,32 @@ class Case:
         if not (path.exists() and count.exists()):
             print(f"Building {path}", file=sys.stderr)
             count.unlink(missing_ok=True)
+            cache.mkdir(parents=True, exist_ok=True)
             # A child's peak memory starts from its parent's, so this process has to stay small.
             with ProcessPoolExecutor(1) as builder:
                 count.write_text(str(builder.submit(self.build, corpus / self.source, path).result()))
         return Input(path, int(count.read_text()))
 
 
-CASES = (
-    Case("Nsight, whole capture", "nsight", NSIGHT_SOURCE, "whole.sqlite", repeat_nsight.whole_capture, NSYS),
-    Case("Nsight, all decode", "nsight", NSIGHT_SOURCE, "decode.sqlite", repeat_nsight.steady_decode, NSYS),
-    Case("Kineto, one SGLang rank", "kineto", KINETO_SOURCE, "rank-0.json", repeat_kineto.whole_trace, HTA),
-    Case(
-        "Kineto, as captured", "kineto", KINETO_SOURCE, "ordinary.json", repeat_kineto.as_captured, HTA, 2, 2
+_DECODE = Case("Nsight, all decode", NSIGHT_SOURCE, "decode.sqlite", repeat_nsight.steady_decode, NSYS)
+_RANK = Case("Kineto, one SGLang rank", KINETO_SOURCE, "rank-0.json", repeat_kineto.whole_trace, HTA)
+CASES = {
+    "nsight": Case("Nsight, whole capture", NSIGHT_SOURCE, "whole.sqlite", repeat_nsight.whole_capture, NSYS),
+    "decode": _DECODE,
+    "kineto": _RANK,
+    "ordinary": Case(
+        "Kineto, as captured", KINETO_SOURCE, "ordinary.json", repeat_kineto.as_captured, HTA, 2, 2
     ),
-)
+    "decode-x10": replace(
+        _DECODE,
+        file_name="decode-x10.sqlite",
+        build=partial(repeat_nsight.steady_decode, kernels=10 * repeat_nsight.KERNELS),
+        against=_DECODE,
+    ),
+    "kineto-x10": replace(
+        _RANK, file_name="rank-x10.json", build=partial(repeat_kineto.whole_trace, copies=100), against=_RANK
+    ),
+}
 
 
 def cache_folder() -> Path:

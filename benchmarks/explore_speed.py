@@ -80,7 +80,7 @@ def main() -> int:
     parser.add_argument("--cached", action="store_true", help="use your cache, and not an empty one")
     parser.add_argument("--slow", action="store_true", help="also list each key that missed the target")
     options = parser.parse_args()
-    (case,) = (case for case in CASES if case.file_name == "decode.sqlite")
+    case = CASES["decode"]
     if not (source := options.corpus / case.source).is_file():
         parser.error(f"{source} is missing. The input is built from a real trace: give --corpus FOLDER")
     trace = case.prepare(options.corpus, cache_folder())

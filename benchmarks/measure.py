@@ -1,5 +1,6 @@
-"""Wall time and peak memory of a whole process, on Linux."""
+"""Wall time and peak memory of a command and its children, on Linux."""
 
+import mmap
 import os
 import platform
 import re
@@ -7,15 +8,19 @@ import shlex
 import subprocess
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
+
+_SAMPLE_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
 class Measurement:
     seconds: float
-    peak_bytes: int  # the largest resident set of the process or of any one child
+    peak_bytes: int  # resident in the process and its children together
     output: str
 
 
@@ -24,15 +29,36 @@ def measure(command: Sequence[str | Path], **environment: str) -> Measurement:
     with TemporaryFile("w+") as output, TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(command, stdout=output, stderr=errors, env=os.environ | environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
+        with ThreadPoolExecutor(1) as watcher:
+            together = watcher.submit(_peak_together, process.pid)
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)
         errors.seek(0)
         if process.returncode:
             line = shlex.join(map(str, command))
             raise SystemExit(f"{line} exited with {process.returncode}:\n{errors.read()[-2000:]}")
-        return Measurement(seconds, usage.ru_maxrss * 1024, output.read())
+        return Measurement(seconds, max(usage.ru_maxrss * 1024, together.result()), output.read())
+
+
+def _peak_together(pid: int) -> int:
+    """Sampled until the process ends, since the system keeps only each one's own peak."""
+    peak = 0
+    while resident := _resident(pid):
+        peak = max(peak, resident)
+        time.sleep(_SAMPLE_SECONDS)
+    return peak
+
+
+def _resident(pid: int | str) -> int:
+    """With its descendants. psutil would read every process on the machine to find them."""
+    total, folder = 0, Path(f"/proc/{pid}")
+    with suppress(OSError):
+        total += int((folder / "statm").read_text().split()[1]) * mmap.PAGESIZE
+        for children in folder.glob("task/*/children"):
+            total += sum(map(_resident, children.read_text().split()))
+    return total
 
 
 def describe_cpu() -> str:

@@ -5,11 +5,14 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from horus_rules.graph.table import Array
+
 Event = dict[str, Any]
 
-COPIES = 10
 ID_STRIDE = 1_000_000  # above every id in the source
-ID_ARGUMENTS = ("correlation", "External id", "Ev Idx", "Python id", "Python parent id")
+ID_KEYS = ("id", "correlation", "External id", "Ev Idx", "Python id", "Python parent id")
 
 
 def as_captured(source: Path, target: Path) -> int:
@@ -18,20 +21,21 @@ def as_captured(source: Path, target: Path) -> int:
     return sum(event.get("cat") == "kernel" for event in json.loads(content)["traceEvents"])
 
 
-def whole_trace(source: Path, target: Path) -> int:
+def whole_trace(source: Path, target: Path, copies: int = 10) -> int:
     """Returns the number of kernels."""
     header = json.loads(gzip.decompress(source.read_bytes()))
     events: list[Event] = header.pop("traceEvents")
     activity = [event for event in events if not _describes_file(event)]
     start = min(event["ts"] for event in activity)
     period = round(max(event["ts"] + event.get("dur", 0) for event in activity) - start) + 1
-    once = [_stretched(event, (COPIES - 1) * period) for event in events if _describes_file(event)]
+    once = [_stretched(event, (copies - 1) * period) for event in events if _describes_file(event)]
+    template, numbers, strides = _template(activity, period)
     with target.open("w") as file:
         file.write(json.dumps(header).removesuffix("}") + ', "traceEvents": [\n')
-        for copy in range(COPIES):
-            file.writelines(json.dumps(_shifted(event, copy, period)) + ",\n" for event in activity)
+        for copy in range(copies):
+            file.write(template % tuple((numbers + copy * strides).tolist()))
         file.write(",\n".join(map(json.dumps, once)) + "\n]}\n")
-    return COPIES * sum(event.get("cat") == "kernel" for event in activity)
+    return copies * sum(event.get("cat") == "kernel" for event in activity)
 
 
 def _describes_file(event: Event) -> bool:
@@ -47,10 +51,20 @@ def _stretched(event: Event, added: int) -> Event:
     return event
 
 
-def _shifted(event: Event, copy: int, period: int) -> Event:
-    event = event | {"ts": round(event["ts"] + copy * period, 3)}
-    if "id" in event:
-        event["id"] += copy * ID_STRIDE
-    if args := event.get("args"):
-        event["args"] = args | {key: args[key] + copy * ID_STRIDE for key in ID_ARGUMENTS if args.get(key)}
-    return event
+def _template(events: list[Event], period: int) -> tuple[str, Array, Array]:
+    """The events' text with a slot for each time and id, what fills it, and what each copy adds to that."""
+    slots: list[tuple[float, int]] = []
+
+    def opened(fields: Event) -> Event:
+        fields = dict(fields)
+        for key, value in fields.items():
+            if key == "args":
+                fields[key] = opened(value)
+            elif key == "ts" or (key in ID_KEYS and value):
+                slots.append((value, period if key == "ts" else ID_STRIDE))
+                fields[key] = "<time>" if key == "ts" else "<id>"
+        return fields
+
+    text = "".join(json.dumps(opened(event)) + ",\n" for event in events).replace("%", "%%")
+    numbers, strides = np.array(slots).T
+    return text.replace('"<time>"', "%.3f").replace('"<id>"', "%d"), numbers, strides

@@ -17,25 +17,28 @@ ACTIVITY = ("CUPTI_ACTIVITY_KIND_", "NVTX_EVENTS")
 DEVICE_TO_HOST = 2
 
 
-def whole_capture(source: Path, target: Path) -> int:
+def whole_capture(source: Path, target: Path, kernels: int = KERNELS) -> int:
     """Repeats everything, model loading included. Returns the number of kernels."""
-    return _build(source, target, _capture_length)
+    return _build(source, target, kernels, _capture_length)
 
 
-def steady_decode(source: Path, target: Path) -> int:
+def steady_decode(source: Path, target: Path, kernels: int = KERNELS) -> int:
     """Repeats only steady decode steps, so that all of the file is serving. Returns the number of kernels."""
-    return _build(source, target, _trim_to_steady_decode)
+    return _build(source, target, kernels, _trim_to_steady_decode)
 
 
-def _build(source: Path, target: Path, choose_period: Callable[[sqlite3.Connection], int]) -> int:
+def _build(
+    source: Path, target: Path, kernels: int, choose_period: Callable[[sqlite3.Connection], int]
+) -> int:
     with gzip.open(source) as packed, target.open("wb") as plain:
         shutil.copyfileobj(packed, plain)
     with closing(sqlite3.connect(target, isolation_level=None)) as database:
         database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
         for table in _tables(database, HOST_SAMPLING):
             database.execute(f"DELETE FROM {table}")
-        _repeat(database, choose_period(database))
+        period = choose_period(database)
         database.execute("VACUUM")
+        _repeat(database, period, kernels)
         return _number(database, f"SELECT count(*) FROM {KERNEL}")
 
 
@@ -63,8 +66,8 @@ def _trim_to_steady_decode(database: sqlite3.Connection) -> int:
     return end - start
 
 
-def _repeat(database: sqlite3.Connection, period: int) -> None:
-    copies = ceil(KERNELS / _number(database, f"SELECT count(*) FROM {KERNEL}"))
+def _repeat(database: sqlite3.Connection, period: int, kernels: int) -> None:
+    copies = ceil(kernels / _number(database, f"SELECT count(*) FROM {KERNEL}"))
     ids = _number(database, f"SELECT max(correlationId) + 1 FROM {RUNTIME}")
     shifts = {"start": period, "end": period, "correlationId": ids}
     for table in _tables(database, ACTIVITY):
