@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from horus_rules.graph.members import TEXT_UNITS
 from horus_rules.graph.model import Graph
 from horus_rules.graph.schema import NODES, id_columns
-from horus_rules.graph.table import MISSING
+from horus_rules.graph.table import MISSING, Array
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -68,9 +68,18 @@ class Contents:
         nullable = {f.name for f in node.fields if f.optional or f.unit in (*TEXT_UNITS, "choice")}
         nullable.update(id_columns(name))
         for column in [*(f.name for f in node.fields), *id_columns(name), *(_FOCUS_COLUMNS * node.is_event)]:
-            values = table.columns[column]
-            if values.dtype == float:
-                columns[column] = pa.array(values, mask=np.isnan(values))
-            else:
-                columns[column] = pa.array(values, mask=values == MISSING if column in nullable else None)
+            columns[column] = _in_arrow(table.columns[column], column in nullable)
         return pa.table(columns)
+
+
+def _in_arrow(values: Array, nullable: bool) -> pa.Array:
+    """In the same memory. `pa.array` takes ten times as long over a mask."""
+    values = np.ascontiguousarray(values)
+    known = ~np.isnan(values) if values.dtype == float else values != MISSING if nullable else None
+    content = _bits(values) if values.dtype == bool else pa.py_buffer(values)
+    buffers = [None if known is None or known.all() else _bits(known), content]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def _bits(truths: Array) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(truths, bitorder="little"))

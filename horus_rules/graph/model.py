@@ -93,10 +93,11 @@ class Graph:
         tables, checksum = {name: Table() for name in layout}, crc32(header)
         for name, columns in layout.items():
             for column, (dtype, shape) in columns.items():
-                tables[name].columns[column] = values = np.empty(shape, dtype)
+                values = np.empty(shape, dtype)
                 if cast(BufferedIOBase, file).readinto(content := _bytes_of(values)) < len(content):
                     raise ValueError("the graph is cut short")
                 checksum = crc32(content, checksum)
+                tables[name].columns[column] = values
         if file.read(5) != checksum.to_bytes(4):
             raise ValueError("the graph is damaged")
         return cls(tables, texts, Notes(**notes))

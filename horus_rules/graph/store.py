@@ -1,19 +1,24 @@
 """The graph as SQL tables. DuckDB scans large ones where they lie, through Arrow."""
 
 import functools
+import shutil
 import time
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from tempfile import mkdtemp
 from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
 
 from horus_rules.cancelling import raise_if_cancelled
+from horus_rules.graph import spill
 from horus_rules.graph.contents import Contents
 from horus_rules.graph.model import Graph
 from horus_rules.units import SECOND
+from horus_rules.workers import cores
 
 T = TypeVar("T")
 
@@ -28,6 +33,8 @@ _SEALED: dict[str, Any] = {
     "enable_external_access": False,
 }
 _FEW_ROWS = 50_000
+_LEAST_MEMORY = 64 * 2**20  # in which two threads can sort
+_SPILLED_BYTES_A_ROW = 1024  # at most, so that a runaway rule does not fill the disk
 _POLL_SECONDS = 0.05
 
 
@@ -38,7 +45,9 @@ class Store:
         self.contents, self._baseline = Contents(graph), baseline and Contents(baseline)
         self.has_baseline = baseline is not None
         rows = max(len(table) for each in (graph, baseline or graph) for table in each.tables.values())
-        self._connection = _connect(rows < _FEW_ROWS, memory)
+        self._ceiling = memory
+        self._may_grow = rows >= _FEW_ROWS and (not memory or memory > _spill_above())
+        self._connection = self._spilling(rows) if rows >= _FEW_ROWS else _small_database(memory)
         self._connection.execute("SET enable_progress_bar = false; BEGIN")  # a commit each would cost a tenth
         self._prepared: set[str] = set()
         self._values: dict[str, Any] = {}
@@ -49,6 +58,13 @@ class Store:
     @property
     def holds_results(self) -> bool:
         return bool(self._prepared)
+
+    def grow(self) -> bool:
+        """Gives up spilling early, since some work, such as a median, cannot. False if that is done."""
+        if may_grow := self._may_grow:
+            self.rows(f"SET memory_limit = '{self._ceiling}B'" if self._ceiling else "RESET memory_limit")
+        self._may_grow = False
+        return may_grow
 
     def prepare(self, tables: Iterable[str], relations: Mapping[str, str]) -> None:
         """Keeps each query's result as a table. Equal names stand for equal queries, which run once."""
@@ -101,6 +117,19 @@ class Store:
             self._busy, self._overrun = False, None
         return running.result()
 
+    def _spilling(self, rows: int) -> duckdb.DuckDBPyConnection:
+        try:
+            scratch = mkdtemp(prefix="horus-rules-")
+        except OSError as error:
+            raise spill.no_room(error.strerror) from None
+        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+        limits = {
+            "temp_directory": scratch,
+            "max_temp_directory_size": f"{rows * _SPILLED_BYTES_A_ROW}B",
+            "memory_limit": f"{_spill_above() if self._may_grow else self._ceiling}B",
+        }
+        return duckdb.connect(config=_SEALED | limits)
+
     @contextmanager
     def _statement(self) -> Iterator[None]:
         if self._overrun:
@@ -112,19 +141,24 @@ class Store:
                 self._connection.begin()
                 self._failed = False
             yield
-        except (duckdb.Error, OSError):  # Arrow reports an interrupt as an OSError
+        except (duckdb.Error, OSError) as error:  # Arrow reports an interrupt as an OSError
             self._failed = True  # and all that was kept goes with the transaction
             self._prepared.clear()
             if self._overrun:
                 raise TimeoutError(self._overrun) from None
+            if isinstance(error, duckdb.IOException):  # it opens no file but to spill
+                raise spill.no_room(str(error).rpartition(": ")[2]) from None
             raise
 
 
-def _connect(is_small: bool, memory: int | None) -> duckdb.DuckDBPyConnection:
-    if is_small and not memory:
+def _spill_above() -> int:
+    return max(spill.budget(), _LEAST_MEMORY, cores() * _LEAST_MEMORY // 2)
+
+
+def _small_database(memory: int | None) -> duckdb.DuckDBPyConnection:
+    if not memory:
         return _shared_database().cursor()  # which sees only its own temporary tables
-    limits = {"memory_limit": f"{memory}B"} if memory else {}
-    return duckdb.connect(config=_SEALED | limits | ({"threads": 1} if is_small else {}))
+    return duckdb.connect(config=_SEALED | {"memory_limit": f"{memory}B", "threads": 1})
 
 
 @functools.cache

@@ -7,21 +7,36 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from horus_rules.graph.spill import joined, placed
+
 Array = NDArray[Any]
 
 MISSING = -1
 
 
+class _Columns(dict[str, Array]):
+    def __setitem__(self, name: str, column: Array) -> None:
+        super().__setitem__(name, placed(column))
+
+
 class Table:
-    """`table.start` is a column, and `table[rows]` is a table of those rows."""
+    """`table.start` is a column, and `table[rows]` is a table of those rows.
+
+    A large column may be copied to a file as it is set, so change it in place only through the table.
+    """
 
     def __init__(self, **columns: Array) -> None:
-        vars(self).update(columns)
+        self.__setstate__(columns)
+
+    def __setstate__(self, columns: dict[str, Array]) -> None:
+        super().__setattr__("__dict__", _Columns({name: placed(each) for name, each in columns.items()}))
+
+    def __setattr__(self, name: str, column: Array) -> None:
+        self.columns[name] = column
 
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Array: ...
-        def __setattr__(self, name: str, column: Array) -> None: ...
 
     @property
     def columns(self) -> dict[str, Array]:
@@ -33,20 +48,36 @@ class Table:
     def __getitem__(self, rows: Array | slice) -> "Table":
         if not isinstance(rows, slice) and rows.dtype == bool:
             rows = slice(None) if rows.all() else np.flatnonzero(rows)
-        return Table(**{name: column[rows] for name, column in self.columns.items()})
+        if isinstance(rows, slice):
+            return Table(**{name: column[rows] for name, column in self.columns.items()})
+        return Table(**{name: placed(column.take(rows, 0)) for name, column in self.columns.items()})
 
     def only(self, *names: str) -> "Table":
         return Table(**{name: self.columns[name] for name in names})
 
     def sorted_by(self, *keys: Array) -> "Table":
         """A stable sort, most significant key first."""
-        return self[np.lexsort(keys[::-1])]
+        return self[:] if _in_order(keys) else self[np.lexsort(keys[::-1])]
+
+
+def _in_order(keys: Sequence[Array]) -> bool:
+    """Most events come in order, and looking takes a fraction of the time of sorting and moving them."""
+    descends = np.zeros(len(keys[0][1:]), bool)
+    for key in reversed(keys):
+        descends = (key[1:] < key[:-1]) | ((key[1:] == key[:-1]) & descends)
+    return not descends.any()
 
 
 def concat(tables: Sequence[Table]) -> Table:
     if len(tables) == 1:
         return tables[0]
-    return Table(**{name: np.concatenate([t.columns[name] for t in tables]) for name in tables[0].columns})
+    return Table(**{name: joined([table.columns[name] for table in tables]) for name in tables[0].columns})
+
+
+def drained(tables: list[Table]) -> Table:
+    """As `concat`, but each column leaves the parts as it is joined, so that nothing is held twice."""
+    names = [*tables[0].columns]
+    return Table(**{name: joined([table.columns.pop(name) for table in tables]) for name in names})
 
 
 def missing(count: int, dtype: type = np.int32) -> Array:
@@ -54,8 +85,11 @@ def missing(count: int, dtype: type = np.int32) -> Array:
 
 
 def follow(column: Array, ids: Array, default: object = MISSING) -> Array:
-    """`column[ids]`, with `default` where an id is missing."""
-    return np.append(column, np.array(default, column.dtype))[ids]
+    """`column[ids]`, with `default` where an id is missing or one past the end."""
+    if len(column) <= np.size(ids):
+        return np.append(column, np.array(default, column.dtype)).take(ids)
+    lacking = (ids == MISSING) | (ids == len(column))
+    return np.where(lacking, np.array(default, column.dtype), column.take(ids, mode="clip"))
 
 
 def runs(keys: Array) -> Iterator[tuple[int, slice]]:

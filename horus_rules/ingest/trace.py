@@ -49,7 +49,10 @@ def events(layout: _Layout, count: int = 0, **columns: Array | int) -> Table:
             else np.full(count, values, dtype)
         )
 
-    return Table(**{name: column(name, dtype) for name, dtype in layout.items()})
+    table = Table()
+    for name, dtype in layout.items():
+        table.columns[name] = column(name, dtype)
+    return table
 
 
 @dataclass

@@ -133,7 +133,7 @@ def _run(store: Store, plan: Plan, sql: str, fetch: Callable[[str], T]) -> T:
         store.prepare(plan.tables, plan.relations)
         return fetch(sql)
     except duckdb.OutOfMemoryException:
-        if crowded:  # other rules' results may have been in the way, and are gone now
+        if crowded or store.grow():  # other rules' results may have been in the way, and are gone now
             return _run(store, plan, sql, fetch)
         cause = "it passed the memory limit; narrow its comprehensions or raise `memory-limit`"
     except TimeoutError as error:

@@ -53,7 +53,7 @@ def assemble(trace: Trace) -> Graph:
             trace, [host_period(trace, h, on_hosts.get(h, no_steps)) for h in range(len(trace.hosts))]
         ),
         "kernels": _kernels(trace),
-        "copies": activities[activities.work == Work.COPY],
+        "copies": _kept("copies", activities)[activities.work == Work.COPY],
         "replays": replays,
         "gaps": _gaps(trace, timelines),
         "steps": steps,
@@ -72,7 +72,7 @@ def assemble(trace: Trace) -> Graph:
 
 
 def _kernels(trace: Trace) -> Table:
-    kernels = trace.activities[trace.activities.work == Work.KERNEL]
+    kernels = _kept("kernels", trace.activities)[trace.activities.work == Work.KERNEL]
     kernels.next, kernels.previous = missing(len(kernels)), missing(len(kernels))
     for _, on_device in runs(kernels.device):
         for _, rows in groups(kernels.stream[on_device]):
@@ -95,7 +95,7 @@ def _gaps(trace: Trace, timelines: list[Timeline]) -> Table:
     late = np.flatnonzero((gaps.cause != Cause.QUEUED) & (gaps.launch != MISSING))
     # The middle half, since a gap starts and ends a little outside the work that caused it.
     margin = (gaps.end[late] - gaps.start[late]) // 4
-    thread = thread_key(trace.calls)[gaps.launch[late]]
+    thread = thread_key(trace.calls).take(gaps.launch[late])
     gaps.span = missing(len(gaps))
     gaps.span[late] = enclosing(trace.spans, thread, gaps.start[late] + margin, gaps.end[late] - margin)
     return gaps
@@ -138,9 +138,12 @@ def _only_captures_graphs(trace: Trace, steps: Table) -> bool:
 
 
 def _trimmed(name: str, table: Table) -> Table:
-    node = NODES[name]
-    if not node.is_event:
+    if not NODES[name].is_event:
         return table
     table.duration = table.end - table.start
-    kept = {field.name for field in node.fields} | {*id_columns(name), "host_start"}
+    return _kept(name, table)
+
+
+def _kept(name: str, table: Table) -> Table:
+    kept = {field.name for field in NODES[name].fields} | {*id_columns(name), "host_start"}
     return table.only(*(column for column in table.columns if column in kept))

@@ -21,8 +21,9 @@ def screen(trace: Trace) -> None:
     trace.activities = activities.sorted_by(activities.device, activities.start)
     trace.calls = calls.sorted_by(calls.host, calls.thread, calls.start)
     trace.spans = spans.sorted_by(spans.host, spans.thread, spans.start, -spans.end)
+    unnamed = trace.texts.add("(unnamed)")
     for table in (trace.activities, trace.calls, trace.spans):
-        table.name = np.where(table.name < 0, trace.texts.add("(unnamed)"), table.name).astype(np.int32)
+        table.name[table.name < 0] = unnamed
 
 
 def _plausible(trace: Trace, events: Table, noun: str) -> Table:
@@ -30,7 +31,7 @@ def _plausible(trace: Trace, events: Table, noun: str) -> Table:
         return events
     backwards = events.end < events.start
     middle = int(np.median(events.start[:: len(events) // 1000 + 1]))
-    astray = ~backwards & ((np.abs(events.start - middle) > _MONTH) | (np.abs(events.end - middle) > _MONTH))
+    astray = ~backwards & ((events.start < middle - _MONTH) | (events.end > middle + _MONTH))
     trace.warn_count(backwards.sum(), noun, "of negative length skipped.")
     trace.warn_count(astray.sum(), noun, "with a time far outside the trace skipped.")
     return events[~(backwards | astray)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from horus_rules import limits
 from horus_rules.errors import ForeignFileError, InputError
-from horus_rules.graph.table import Table, concat, follow
+from horus_rules.graph.table import Table, drained, follow
 from horus_rules.graph.vocabulary import Direction
 from horus_rules.ingest.files import Advance, open_content
 from horus_rules.ingest.readers.chrome_json import EventStream
@@ -35,9 +35,9 @@ def read_kineto(path: Path, advance: Advance) -> Trace:
     if max(len({pid for pid, _ in tracks.threads.all()}), len(tracks.gpus.all())) > limits.TRACKS:
         cause = f"it has over {limits.TRACKS:,} processes or GPUs"
         raise InputError(path, cause, "Give each rank's own file, and not a merge of them.")
-    trace.activities = concat([chunk.activities for chunk in chunks])
-    trace.calls = concat([chunk.calls for chunk in chunks])
-    trace.spans = concat([chunk.spans for chunk in chunks])
+    trace.activities = drained([chunk.activities for chunk in chunks])
+    trace.calls = drained([chunk.calls for chunk in chunks])
+    trace.spans = drained([chunk.spans for chunk in chunks])
 
     unknown = sum((chunk.unknown for chunk in chunks), Counter[str]())
     if unknown and not any(map(len, (trace.activities, trace.calls, trace.spans))):

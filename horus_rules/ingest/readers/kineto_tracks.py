@@ -65,7 +65,7 @@ class Tracks:
         gpus: Numbering[tuple[TrackId, int | None]] = Numbering()
         numbered = ((pid, _split(pid)[1] if index == MISSING else index) for pid, index in self.gpus.all())
         activities.device = follow(gpus.add_all(numbered), activities.device)
-        calls_by_host = {host: calls[rows] for host, rows in groups(calls.host)}
+        calls_by_host = {host: calls.only("correlation", "start")[rows] for host, rows in groups(calls.host)}
         rows_by_device = dict(groups(activities.device))
         drivers: dict[int, int] = {}
         for device, (pid, _) in sorted(enumerate(gpus.all()), key=lambda gpu: gpu[1][1] or 0):

@@ -22,7 +22,7 @@ def read_nsight(path: Path, kind: Kind, advance: Advance) -> Trace:
         strings = {number: str(text) for number, text in database.rows("StringIds", "id", "value")}
         reader = EventReader(database, trace, strings)
         trace.activities, trace.calls, trace.spans = reader.activities(), reader.calls(), reader.spans()
-        resolve_machines(trace, database, strings)
+        resolve_machines(trace, database, strings, reader.processes.all())
         _read_metadata(trace, database)
     return trace
 
@@ -46,9 +46,3 @@ def _read_metadata(trace: Trace, database: Database) -> None:
     trace.diagnostics = [
         str(text) for level, text in diagnostics if level != _INFORMATION and "CUDA" in str(text)
     ]
-
-    # Times count from the session's start; the epoch lines up reports from several sessions.
-    match database.rows("TARGET_INFO_SESSION_START_TIME", "utcEpochNs"):
-        case [(int(epoch),), *_] if 0 < epoch < 2**62:
-            for table in (trace.activities, trace.calls, trace.spans):
-                table.start, table.end = table.start + epoch, table.end + epoch

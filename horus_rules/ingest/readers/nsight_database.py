@@ -4,9 +4,11 @@ import shutil
 import sqlite3
 import subprocess
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -60,35 +62,29 @@ class Database:
         total = max(len(self._tracked), 1)
         self._advance = lambda: advance(1 - len(self._tracked) / total)
 
-    def integers(self, table: str, where: str = "1", **expressions: str) -> Table:
-        """Integer columns, with -1 for NULL."""
-        if not self.has(table):
-            return Table(**{name: np.empty(0, np.int64) for name in expressions})
-        found = self.select(table, list(expressions.values()), where, pa.int64())
-        return Table(
-            **{name: c.fill_null(MISSING).to_numpy() for name, c in zip(expressions, found, strict=True)}
-        )
+    def integers(self, table: str, where: str = "1", **expressions: str) -> Iterator[Table]:
+        """Integer columns, with -1 for NULL, a slice at a time. The first slice has no rows."""
+        yield Table(**{name: np.empty(0, np.int64) for name in expressions})
+        for part in self.select(table, list(expressions.values()), where):
+            columns = (column.cast(pa.int64()).fill_null(MISSING).to_numpy() for column in part.columns)
+            yield Table(**dict(zip(expressions, columns, strict=True)))
 
-    def select(
-        self, table: str, expressions: list[str], where: str, kind: pa.DataType
-    ) -> list[pa.ChunkedArray]:
-        """Reads slices of the table side by side, since the driver runs without the GIL."""
-        slices = self._slices(table)
+    def select(self, table: str, expressions: list[str], where: str) -> Iterator[pa.Table]:
+        """Reads a few slices ahead, side by side, since the driver runs without the GIL."""
+        if not self.has(table):
+            return
+        slices, threads = self._slices(table), min(cores(), _MOST_THREADS)
         select = f"SELECT {', '.join(expressions)} FROM {table} WHERE {where} AND rowid BETWEEN"
-        parts = []
-        with ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as pool:
-            found = pool.map(
-                self._arrow,
-                (f"{select} {first} AND {min(first + slices.step, slices.stop) - 1}" for first in slices),
-            )
-            for first, part in zip(slices, found, strict=True):
-                parts.append([chunk.cast(kind) for chunk in part.columns] if len(part) else None)
+        statements = (f"{select} {first} AND {min(first + slices.step, slices.stop) - 1}" for first in slices)
+        with ThreadPoolExecutor(threads) as pool:
+            started = (pool.submit(self._arrow, statement) for statement in statements)
+            ahead = deque(islice(started, 2 * threads))
+            for first in slices:
+                ahead.extend(islice(started, 1))
+                if len(part := ahead.popleft().result()):
+                    yield part
                 self._tracked.discard((table, first))
                 self._advance()
-        return [
-            pa.chunked_array([chunk for part in parts if part for chunk in part[column].chunks], kind)
-            for column in range(len(expressions))
-        ]
 
     def _slices(self, table: str) -> range:
         ends = (f"(SELECT coalesce({end}(rowid), 0) FROM {table})" for end in ("min", "max"))
@@ -110,6 +106,8 @@ class Database:
 
 def factorise(values: Array) -> tuple[list[int], Array]:
     """The distinct values, and each one's place among them. Hashing beats `np.unique`'s sort here."""
+    if len(values) and values[0] == values[-1] and (values == values[0]).all():
+        return [int(values[0])], np.zeros(len(values), np.int32)
     encoded = pa.array(values).dictionary_encode()
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy(zero_copy_only=False, writable=True)
 

@@ -1,11 +1,13 @@
-"""Reads Nsight's event tables. Each table that it gives has one more column, `process`: a global id."""
+"""Reads Nsight's event tables, a slice at a time."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from horus_rules.graph.table import MISSING, Array, Table, concat
+from horus_rules.graph.model import Numbering
+from horus_rules.graph.table import MISSING, Array, Table, concat, drained
 from horus_rules.graph.vocabulary import Direction, SpanKind
 from horus_rules.ingest.readers.nsight_database import Database, factorise
 from horus_rules.ingest.readers.nsight_machines import THREAD_BITS
@@ -31,31 +33,37 @@ _PROFILER_AT_WORK = re.compile(r"CUPTI|CUDA profiling")
 class EventReader:
     def __init__(self, database: Database, trace: Trace, strings: dict[int, str]) -> None:
         self._database, self._trace, self._strings = database, trace, strings
+        self.processes: Numbering[int] = Numbering()  # the global id of each `host`
+        # Times count from the session's start; the epoch lines up reports from several sessions.
+        match database.rows("TARGET_INFO_SESSION_START_TIME", "utcEpochNs"):
+            case [(int(epoch),), *_] if 0 < epoch < 2**62:
+                self._epoch = epoch
+            case _:
+                self._epoch = 0
 
     def activities(self) -> Table:
-        sets, name = self._gpu_rows("MEMSET", bytes="bytes"), self._trace.texts.add("Memset")
-        return concat(
-            [
-                self._kernels(),
-                self._copies(),
-                _laid_out(ACTIVITY, sets, work=Work.COPY, direction=Direction.SET, name=name),
-                _laid_out(ACTIVITY, self._gpu_rows("GRAPH_TRACE"), work=Work.REPLAY),
-            ]
+        name = self._trace.texts.add("Memset")
+        sets = (
+            self._laid_out(ACTIVITY, rows, work=Work.COPY, direction=Direction.SET, name=name)
+            for rows in self._gpu_rows("MEMSET", bytes="bytes")
         )
+        replays = (self._laid_out(ACTIVITY, rows, work=Work.REPLAY) for rows in self._gpu_rows("GRAPH_TRACE"))
+        return drained([*self._kernels(), *self._copies(), *sets, *replays])
 
     def calls(self) -> Table:
-        rows = self._host_rows(CUPTI + "RUNTIME", correlation="correlationId")
-        return _laid_out(CALL, rows, name=self._names(rows.name))
+        slices = self._host_rows(CUPTI + "RUNTIME", correlation="correlationId")
+        return drained([self._laid_out(CALL, rows, name=self._names(rows.name)) for rows in slices])
 
     def spans(self) -> Table:
-        cupti, own = self._host_rows(CUPTI + "OVERHEAD"), self._host_rows("PROFILER_OVERHEAD")
+        own = concat([*self._host_rows("PROFILER_OVERHEAD")])
         at_work = [n for n in factorise(own.name)[0] if _PROFILER_AT_WORK.match(self._strings.get(n, ""))]
-        rows = concat([cupti, own[np.isin(own.name, at_work)]])
-        return concat(
-            [self._ranges(), _laid_out(SPAN, rows, name=self._names(rows.name), kind=SpanKind.OVERHEAD)]
+        overhead = (
+            self._laid_out(SPAN, rows, name=self._names(rows.name), kind=SpanKind.OVERHEAD)
+            for rows in (*self._host_rows(CUPTI + "OVERHEAD"), own[np.isin(own.name, at_work)])
         )
+        return drained([self._ranges(), *overhead])
 
-    def _kernels(self) -> Table:
+    def _kernels(self) -> Iterator[Table]:
         table = CUPTI + "KERNEL"
         packed = {
             part: " | ".join(
@@ -64,76 +72,80 @@ class EventReader:
             for part in ("grid", "block")
         }
         name = self._database.column(table, "demangledName", "shortName", "mangledName")
-        rows = self._gpu_rows("KERNEL", name=name, **packed)
-        geometry = {
-            f"{part}_{axis.lower()}": np.where(
-                sizes == MISSING, MISSING, (sizes >> shift) & ((1 << bits) - 1)
-            )
-            for part, sizes in (("grid", rows.grid), ("block", rows.block))
-            for axis, (shift, bits) in _PACKING.items()
-        }
-        return _laid_out(ACTIVITY, rows, work=Work.KERNEL, name=self._names(rows.name), **geometry)
+        for rows in self._gpu_rows("KERNEL", name=name, **packed):
+            geometry = {
+                f"{part}_{axis.lower()}": np.where(
+                    sizes == MISSING, MISSING, (sizes >> shift) & ((1 << bits) - 1)
+                )
+                for part, sizes in (("grid", rows.grid), ("block", rows.block))
+                for axis, (shift, bits) in _PACKING.items()
+            }
+            yield self._laid_out(ACTIVITY, rows, work=Work.KERNEL, name=self._names(rows.name), **geometry)
 
-    def _copies(self) -> Table:
+    def _copies(self) -> Iterator[Table]:
         table = CUPTI + "MEMCPY"
         source, target = (self._database.column(table, column) for column in ("srcKind", "dstKind"))
-        rows = self._gpu_rows("MEMCPY", bytes="bytes", kind="copyKind", source=source, target=target)
-        sorts, sort_of = factorise((rows.kind % 256) << 16 | (rows.source % 256) << 8 | rows.target % 256)
+        slices = self._gpu_rows("MEMCPY", bytes="bytes", kind="copyKind", source=source, target=target)
+        return map(self._described, slices)
+
+    def _described(self, copies: Table) -> Table:
+        kinds = (copies.kind % 256) << 16 | (copies.source % 256) << 8 | copies.target % 256
+        sorts, sort_of = factorise(kinds)
         names, directions = [], []
         for kind, *memories in (sort.to_bytes(3) for sort in sorts):
             word, direction = _COPY_KINDS.get(kind, ("Unknown", Direction.OTHER))
             names.append(f"Memcpy {word} ({' -> '.join(_MEMORY.get(each, 'Unknown') for each in memories)})")
             directions.append(direction)
-        return _laid_out(
+        return self._laid_out(
             ACTIVITY,
-            rows,
+            copies,
             work=Work.COPY,
             name=self._trace.texts.add_all(names)[sort_of],
             direction=np.array(directions, np.int8)[sort_of],
-            pageable=(rows.source == _PAGEABLE) | (rows.target == _PAGEABLE),
+            pageable=(copies.source == _PAGEABLE) | (copies.target == _PAGEABLE),
         )
 
     def _ranges(self) -> Table:
         database, table = self._database, "NVTX_EVENTS"
-        rows = self._host_rows(table, _NVTX_RANGES, name=database.column(table, "textId"))
+        rows = drained([*self._host_rows(table, _NVTX_RANGES, name=database.column(table, "textId"))])
         name = self._names(rows.name)
         if len(rows) and database.has(table, "text"):
-            (inline,) = database.select(
-                table, ["CAST(coalesce(text, '') AS BLOB)"], _NVTX_RANGES, pa.large_binary()
-            )
-            encoded = inline.combine_chunks().dictionary_encode()
-            texts = (raw.decode(errors="replace") or None for raw in encoded.dictionary.to_pylist())
-            inline_name = self._trace.texts.add_all(texts)[encoded.indices.to_numpy()]
+            slices = database.select(table, ["CAST(coalesce(text, '') AS BLOB)"], _NVTX_RANGES)
+            inline_name = np.concatenate([self._inline_names(part.column(0)) for part in slices])
             name = np.where(inline_name == MISSING, name, inline_name)
         ended = rows.end != MISSING
         self._trace.warn_count((~ended).sum(), "NVTX range", "with no end skipped.")
-        return _laid_out(SPAN, rows, name=name, kind=SpanKind.RANGE)[ended]
+        return self._laid_out(SPAN, rows[ended], name=name[ended], kind=SpanKind.RANGE)
 
-    def _gpu_rows(self, activity: str, **more: str) -> Table:
+    def _gpu_rows(self, activity: str, **more: str) -> Iterator[Table]:
         table = CUPTI + activity
         optional = {"correlation": "correlationId", "process": "globalPid", "node": "graphNodeId"}
         more |= {name: self._database.column(table, column) for name, column in optional.items()}
-        rows = self._database.integers(
+        for rows in self._database.integers(
             table, start="start", end="end", device="deviceId", stream="streamId", **more
-        )
-        rows.in_graph = rows.node > 0
-        return rows
+        ):
+            rows.in_graph = rows.node > 0
+            yield rows
 
-    def _host_rows(self, table: str, where: str = "1", name: str = "nameId", **more: str) -> Table:
-        rows = self._database.integers(
+    def _host_rows(self, table: str, where: str = "1", name: str = "nameId", **more: str) -> Iterator[Table]:
+        for rows in self._database.integers(
             table, where, start="start", end="end", thread="globalTid", name=name, **more
-        )
-        rows.process = rows.thread >> THREAD_BITS << THREAD_BITS
-        rows.thread = rows.thread - rows.process
-        return rows
+        ):
+            rows.process = rows.thread >> THREAD_BITS << THREAD_BITS
+            rows.thread = rows.thread - rows.process
+            yield rows
 
     def _names(self, string_ids: Array) -> Array:
         distinct, position = factorise(string_ids)
-        names: Array = self._trace.texts.add_all(map(self._strings.get, distinct))[position]
-        return names
+        return self._trace.texts.add_all(map(self._strings.get, distinct)).take(position)
 
+    def _inline_names(self, raw: pa.ChunkedArray) -> Array:
+        encoded = raw.cast(pa.large_binary()).combine_chunks().dictionary_encode()
+        texts = (each.decode(errors="replace") or None for each in encoded.dictionary.to_pylist())
+        return self._trace.texts.add_all(texts).take(encoded.indices.to_numpy())
 
-def _laid_out(layout: dict[str, type], rows: Table, **columns: Array | int) -> Table:
-    table = events(layout, len(rows), **(rows.columns | columns))
-    table.process = rows.process
-    return table
+    def _laid_out(self, layout: dict[str, type], rows: Table, **columns: Array | int) -> Table:
+        distinct, position = factorise(rows.process)
+        host = self.processes.add_all(distinct).take(position)
+        columns |= {"start": rows.start + self._epoch, "end": rows.end + self._epoch, "host": host}
+        return events(layout, len(rows), **(rows.columns | columns))

@@ -11,13 +11,8 @@ THREAD_BITS = 24
 _MACHINE_SHIFT = 2 * THREAD_BITS
 
 
-def resolve_machines(trace: Trace, database: Database, strings: dict[int, str]) -> None:
-    """Trades each event's global `process` id for a `host`, and each CUDA id for a `device`."""
-    tables = (trace.activities, trace.calls, trace.spans)
-    processes, host = factorise(np.concatenate([table.columns.pop("process") for table in tables]))
-    for table, own in zip(tables, np.split(host, np.cumsum([len(table) for table in tables])), strict=False):
-        table.host = own
-
+def resolve_machines(trace: Trace, database: Database, strings: dict[int, str], processes: list[int]) -> None:
+    """Describes each host, given its global id, and trades each CUDA id for a `device`."""
     process_names = dict(database.rows("PROCESSES", "globalPid", "name"))
     thread_names = dict(database.rows("ThreadNames", "globalTid", "nameId"))
     for process in processes:
