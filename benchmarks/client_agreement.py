@@ -20,7 +20,7 @@ from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
 
-from fixtures.engine_capture import ENGINES
+from fixtures.real_engine import ENGINES
 from horus_rules.lab.load import Workload, prepare, run_load
 from horus_rules.units import MS
 

@@ -11,8 +11,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fixtures.engine_capture import Engine
 from fixtures.engine_pilot import write_own_pilot
+from fixtures.real_engine import Engine
 from horus_rules import experiments
 from horus_rules.agents.campaign import Campaign, read_campaign
 from horus_rules.cli.verify import listening

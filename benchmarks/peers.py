@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from fixtures.engine_capture import CPU_ENGINE, ENGINES
+from fixtures.real_engine import CPU_ENGINE, ENGINES
 
 HERE = Path(__file__).resolve().parent
 HTA_REQUIREMENTS = ("holistictraceanalysis==0.5.0", "pandas<3")

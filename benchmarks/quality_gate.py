@@ -21,7 +21,7 @@ from unittest.mock import patch
 from pydantic import TypeAdapter
 
 from fixtures import decode_fault, worse_model
-from fixtures.engine_capture import ENGINES, TIMEOUT_S, Engine, _serve, install
+from fixtures.real_engine import ENGINES, TIMEOUT_S, Engine, install, serve
 from horus_rules.lab.capture.server import Server
 from horus_rules.lab.quality import Probe, Quality, judge, prepare, probe
 from horus_rules.lab.quality.record import Arm
@@ -75,7 +75,7 @@ def started(engine: Engine, case: Case, scratch: Path) -> Iterator[Server]:
     with (
         patch.dict(os.environ, case.environment, VLLM_ENABLE_V1_MULTIPROCESSING="0"),  # starts sooner
         chdir(case.folder),
-        _serve(engine, case.flags, log) as port,
+        serve(engine, case.flags, log) as port,
     ):
         yield Server(f"http://127.0.0.1:{port}", scratch, None)
 

@@ -11,8 +11,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fixtures.engine_capture import CPU_ENGINE, ENGINES, Engine
 from fixtures.model_pilot import FINDING, state_of, write_model_pilot
+from fixtures.real_engine import CPU_ENGINE, ENGINES, Engine
 from fixtures.scripted_model import RIGHT_KERNEL, WRONG_KERNEL, Call, once, proposing
 from horus_rules import experiments
 from horus_rules.agents import optimize

@@ -8,7 +8,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from fixtures import engine_capture
+from fixtures import real_engine
 from fixtures.model_pilot import state_of, write_model_pilot
 from horus_rules.agents import optimize
 from horus_rules.agents.campaign import Campaign
@@ -52,7 +52,7 @@ def main() -> None:
     folder = parser.parse_args().folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
     installed, campaigns, evidence = state_of("vllm"), list[Campaign](), None
-    with engine_capture._serve("vllm", ENDPOINT.split(), folder / "endpoint.log") as port:
+    with real_engine.serve("vllm", ENDPOINT.split(), folder / "endpoint.log") as port:
         for seed, (name, choice) in enumerate(CHOICES.items()):
             own = folder / name
             campaigns.append(advised(own, AGENT.format(port=port, choice=choice, seed=seed), evidence))

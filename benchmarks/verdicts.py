@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 import horus_rules
-from fixtures.engine_capture import Engine
 from fixtures.engine_faults import capture
 from fixtures.engine_pilot import write_pilot
+from fixtures.real_engine import Engine
 from horus_rules import experiments
 from horus_rules.cli.verify import listening
 from horus_rules.render.experiments.verdict import verdict_blocks

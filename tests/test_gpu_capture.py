@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from fixtures.engine_capture import ENGINES
+from fixtures.real_engine import ENGINES
 from tests.conftest import ROOT
 from tests.traces import asking
 

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from fixtures.engine_capture import CPU_ENGINE, ENGINES
+from fixtures.real_engine import CPU_ENGINE, ENGINES
 from horus_rules.resources import KERNELS
 
 tiles = runpy.run_path(str(KERNELS / "_moe_tiles.py"))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from fixtures.engine_capture import ENGINES
+from fixtures.real_engine import ENGINES
 from fixtures.scripted_model import RIGHT_KERNEL, WRONG_KERNEL, once, proposing
 from horus_rules import agents, api
 from horus_rules.lab.capture import drive, run

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import horus_rules
-from fixtures.engine_capture import CPU_ENGINE, install
+from fixtures.real_engine import CPU_ENGINE, install
 from tests.traces import asking
 
 pytestmark = pytest.mark.engine

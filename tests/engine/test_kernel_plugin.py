@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from fixtures import engine_capture
+from fixtures import real_engine
 from horus_rules.lab.kernels.export import export_tuned
 from tests.kernels.synthetic import SyntheticRig, tuned
 
@@ -31,7 +31,7 @@ def package(folder, engine, template, *shapes):
 
 def complete(port, prompt, **options):
     body = {"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "prompt": prompt, "temperature": 0, "logprobs": 1}
-    with closing(HTTPConnection("127.0.0.1", port, timeout=engine_capture.TIMEOUT_S)) as connection:
+    with closing(HTTPConnection("127.0.0.1", port, timeout=real_engine.TIMEOUT_S)) as connection:
         connection.request(
             "POST", "/v1/completions", json.dumps(body | options), {"Content-Type": "application/json"}
         )
@@ -48,8 +48,8 @@ def test_calls_are_counted_and_the_answers_hold(engine, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(folders))
     monkeypatch.setenv("HORUS_KERNELS_REFERENCE", "1")
 
-    engine_capture.install(engine)
-    with engine_capture._serve(engine, [], tmp_path / "server.log") as port:
+    real_engine.install(engine)
+    with real_engine.serve(engine, [], tmp_path / "server.log") as port:
         # Decoding has one row, which is in the table. Scoring the same text has many, and is the engine's.
         ours = complete(port, PROMPT, max_tokens=TOKENS, ignore_eos=True)
         theirs = complete(port, PROMPT + ours["text"], max_tokens=1, echo=True)["logprobs"]
@@ -74,9 +74,9 @@ def test_sglangs_own_layers_reach_the_hooks(tmp_path):
         "decode_attention": "requests=3 context=9 heads=4 kv_heads=2 head_size=8",
     }
     folders = [package(tmp_path, "sglang", *each) for each in shapes.items()]
-    engine_capture.install("sglang")
+    real_engine.install("sglang")
     command = [
-        engine_capture.ENGINES / "sglang/venv/bin/python",
+        real_engine.ENGINES / "sglang/venv/bin/python",
         Path(__file__).with_name("drive_sglang_hooks.py"),
     ]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(folders), "HORUS_KERNELS_REFERENCE": "1"}

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import horus_rules
-from fixtures.engine_capture import CPU_ENGINE, ENGINES
+from fixtures.real_engine import CPU_ENGINE, ENGINES
 from horus_rules.diagnose import totals
 from tests.traces import graph_of
 

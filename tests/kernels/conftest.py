@@ -2,7 +2,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from fixtures.engine_capture import ENGINES
+from fixtures.real_engine import ENGINES
 from horus_rules.lab.kernels.rigging import open_rig
 
 

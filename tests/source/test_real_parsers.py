@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from fixtures.engine_capture import ENGINES, install
+from fixtures.real_engine import ENGINES, install
 from horus_rules.engines.source import build_index
 
 BUILD_PARSER = {
