@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from horus_rules import api, cache
 from horus_rules.ingest.inputs import Inputs, list_inputs
+from horus_rules.lab.verify import PILOT_NAME
 from horus_rules.mcp.arguments import path_of, rule_path
 from horus_rules.progress import Progress
 from horus_rules.settings import Settings
@@ -54,6 +55,11 @@ class Desk:
     permit: "Permit | None" = None  # to start experiments
     shelf: Shelf = field(default_factory=Shelf)
     progress: Progress | None = None  # of one call; raises once that is cancelled
+
+    @property
+    def pilot(self) -> Path:
+        """The one that is meant where a call names none."""
+        return self.permit.pilot if self.permit else Path(PILOT_NAME)
 
     def rule_paths(self, given: Sequence[str]) -> list[Path]:
         return [*self.rules, *map(rule_path, given)]

@@ -15,6 +15,7 @@ from horus_rules.errors import did_you_mean
 from horus_rules.mcp import lab, reference, runs
 from horus_rules.mcp.calls import Tool, failure, threaded
 from horus_rules.mcp.desk import Desk
+from horus_rules.mcp.notebook import notebook
 
 _INSTRUCTIONS = """\
 horus-rules finds where vLLM and SGLang lose throughput, from traces, logs and their source.
@@ -43,14 +44,14 @@ _READING: tuple[Tool, ...] = (
     runs.diff,
     reference.test_rule,
     lab.plan_experiment,
-    lab.notebook,
+    notebook,
     reference.search_runbooks,
 )
 _ACTING: dict[Tool, ToolAnnotations] = {
     lab.start_experiment: ToolAnnotations(read_only_hint=False, destructive_hint=False),
     lab.cancel_experiment: ToolAnnotations(read_only_hint=False, idempotent_hint=True, open_world_hint=False),
 }
-_NEVER_WAIT = (lab.notebook, lab.cancel_experiment)
+_NEVER_WAIT = (notebook, lab.cancel_experiment)
 
 
 class Server(MCPServer[None]):

@@ -53,7 +53,7 @@ def test_the_sdks_client_calls_every_tool_of_the_real_command(connect, trace, tm
         "explain": ({"name": "preemptions"}, "Remedy admit_fewer"),
         "source_why": ({"name": "--heat"}, "self.trays > 4"),
         "diff": ({"before": trace, "after": trace}, "Decode"),
-        "test_rule": ({"path": str(ROOT / "rules/kv/preemptions.horus")}, "2 tests passed"),
+        "test_rule": ({"path": str(ROOT / "rules/kv/preemptions.horus")}, "tests passed in 1 file"),
         "search_runbooks": ({"query": "garbage collection"}, "From guide allocations"),
         "plan_experiment": ({"change": {"max_num_seqs": 2}}, "`start_experiment` runs it"),
         "start_experiment": ({"change": {"max_num_seqs": 2}}, "Experiment 1 is queued"),
