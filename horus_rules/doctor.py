@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from importlib import metadata
 
 from horus_rules import cache
+from horus_rules.graph.vocabulary import ENGINE_NAMES
 from horus_rules.lab.verify.gpus import gpus_named
 
 _OUR_EXTRA = "pip install 'horus-rules[{}]'"
@@ -30,7 +31,7 @@ def parts() -> Iterator[Part]:
     yield Part(
         "GPUs", _gpus(), "GPU traces, timing kernels, and locks", "Use a machine on which `nvidia-smi` works"
     )
-    for engine, name in (("vllm", "vLLM"), ("sglang", "SGLang")):
+    for engine, name in ENGINE_NAMES.items():
         found = _installed(engine) or shutil.which(engine)
         yield Part(name, found, f"`capture`, `verify` and `optimize` of {name}", _BESIDE_IT)
     yield Part(

@@ -75,7 +75,8 @@ def bundle(
 
 def _write(pilot: Path, output: Path | None, with_prompts: bool) -> None:
     from horus_rules import deliver
-    from horus_rules.deliver.contents import HTML, read_manifest
+    from horus_rules.deliver.contents import HTML
+    from horus_rules.deliver.reading import read_manifest
     from horus_rules.deliver.sums import SUMS, sha256
 
     folder = deliver.write_bundle(pilot, output, with_prompts)
@@ -89,7 +90,7 @@ def _write(pilot: Path, output: Path | None, with_prompts: bool) -> None:
 
 def _check(folder: Path, shown_as: Format) -> None:
     from horus_rules import deliver
-    from horus_rules.deliver.pages.terminal import checked_blocks
+    from horus_rules.deliver.terminal import checked_blocks
     from horus_rules.render.layout import print_blocks
 
     checked = deliver.check_bundle(folder)
@@ -110,7 +111,7 @@ def _reproduce(
     dry_run: bool,
 ) -> None:
     from horus_rules import deliver
-    from horus_rules.deliver.pages.terminal import comparison_blocks, reproduction_blocks
+    from horus_rules.deliver.terminal import comparison_blocks, reproduction_blocks
     from horus_rules.render.experiments.verdict import verdict_blocks
     from horus_rules.render.layout import print_blocks
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from horus_rules.agents.campaign import FILE_NAME, Campaign, Consultation
 from horus_rules.agents.proposals import Proposal
-from horus_rules.deliver.packer import Packer, safe
+from horus_rules.deliver.packer import Packer, plain_name
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,14 @@ def pack_campaign(packer: Packer, original: Campaign, folder: Path) -> Attachmen
     packed = Attachments(campaign)
     for attempt, before in zip(campaign.attempts, original.attempts, strict=True):
         if before.diff:
-            name = f"patches/{attempt.number:02}-{safe(attempt.proposal.name)[:40]}.diff"
+            name = f"patches/{attempt.number:02}-{plain_name(attempt.proposal.name)[:40]}.diff"
             packed.patches[attempt.number] = packer.text(
                 name, _header(campaign) + packer.code(before.diff, name)
             )
         if attempt.change and before.change and before.change.package:
-            name = f"kernels/{safe(Path(before.change.package).name)}"  # its proof may look for this name
+            name = (
+                f"kernels/{plain_name(Path(before.change.package).name)}"  # its proof may look for this name
+            )
             if found := packer.package(folder / before.change.package, name):
                 packed.kernels[attempt.number] = found
             attempt.change = attempt.change.model_copy(update={"package": name})
@@ -39,7 +41,7 @@ def pack_campaign(packer: Packer, original: Campaign, folder: Path) -> Attachmen
     for number, (talk, held) in enumerate(
         zip(campaign.consultations, original.consultations, strict=True), 1
     ):
-        _pack_talk(packer, talk, held, folder, f"{number:02}-{safe(talk.area)}")
+        _pack_talk(packer, talk, held, folder, f"{number:02}-{plain_name(talk.area)}")
     campaign.notebook = ""
     packer.record(FILE_NAME, campaign)
     return packed
@@ -47,9 +49,9 @@ def pack_campaign(packer: Packer, original: Campaign, folder: Path) -> Attachmen
 
 def _pack_talk(packer: Packer, talk: Consultation, original: Consultation, folder: Path, stem: str) -> None:
     source = folder / original.transcript
-    talk.transcript = packer.prose(source, f"transcripts/{stem}{safe(source.suffix)}") or ""
+    talk.transcript = packer.prose(source, f"transcripts/{stem}{plain_name(source.suffix)}") or ""
     drafts = (
-        packer.prose(folder / rule, f"drafts/{stem}-{number}-{safe(Path(rule).name)}")
+        packer.prose(folder / rule, f"drafts/{stem}-{number}-{plain_name(Path(rule).name)}")
         for number, rule in enumerate(original.rules, start=1)
     )
     talk.rules = [*filter(None, drafts)]

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from horus_rules.api import PathLike
-from horus_rules.deliver.contents import HTML, MANIFEST, MARKDOWN, Bundle, UnreadableBundleError, read_bundle
-from horus_rules.deliver.pages import build, reports
+from horus_rules.deliver.contents import HTML, MANIFEST, MARKDOWN, Bundle
+from horus_rules.deliver.pages import build_digest, reports
+from horus_rules.deliver.reading import UnreadableBundleError, read_bundle
 from horus_rules.deliver.recompute import disagreements
 from horus_rules.deliver.sums import SUMS, files_in, sha256, wrong_sums
 from horus_rules.errors import InputError
@@ -43,7 +44,7 @@ def check_bundle(folder: PathLike) -> Checked:
         raise
     except InputError as error:
         problems.append(f"No verdict could be checked. {error.path.relative_to(folder)}: {error.cause}.")
-    same_build = bool(bundle and bundle.manifest.build == build())
+    same_build = bool(bundle and bundle.manifest.build == build_digest())
     if bundle:
         problems += disagreements(bundle, with_wording=same_build)
         problems += _misreported(bundle, same_build)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from horus_rules.deliver.contents import LOG, Evidence, evidence_file, run_folder, timings_file
-from horus_rules.deliver.packer import Packer, safe
+from horus_rules.deliver.packer import Packer, plain_name
 from horus_rules.deliver.scrubber import may_have_served
 from horus_rules.deliver.sources import Sources
 from horus_rules.errors import InputError
@@ -57,7 +57,7 @@ def _pack_run(packer: Packer, sources: Sources, entry: Entry, run: Run) -> Run:
             if name == LOG
             else scrubber.timings(text)
         )
-        packer.text(f"{run_folder(entry.id, run)}/{safe(name)}", clean)
+        packer.text(f"{run_folder(entry.id, run)}/{plain_name(name)}", clean)
     if run.watched and run.watched.capture:
         source = sources.notebook.path.parent / run.watched.capture
         name = packer.capture(source, f"captures/experiment-{entry.id}-run-{run.number}")

@@ -85,7 +85,7 @@ class Packer:
         """`measured` is the sum that it had when it was sent, where that is known."""
         name = None
         if self.with_prompts and (text := self._read(source)) is not None:
-            name = f"inputs/{key.replace('.', '-')}-{safe(source.name).removesuffix('.gz')}"
+            name = f"inputs/{key.replace('.', '-')}-{plain_name(source.name).removesuffix('.gz')}"
             self.text(name, self.code(text, name))
         digest = sha256(source) if source.is_file() else None
         if measured and digest != measured:
@@ -120,7 +120,7 @@ class Packer:
         return raw.decode(encoding_of(raw), errors="replace")
 
 
-def safe(name: str) -> str:
+def plain_name(name: str) -> str:
     """A name that needs no quoting in a link, a shell or a list of sums."""
     return re.sub(r"[^A-Za-z0-9_.+-]+", "-", name)[:100]
 
@@ -134,4 +134,4 @@ def _files(folder: Path) -> Iterator[tuple[Path, str]]:
             and not path.is_symlink()
             and not any(p.startswith((".", "__pycache__")) for p in parts)
         ):
-            yield path, "/".join(map(safe, parts))
+            yield path, "/".join(map(plain_name, parts))

@@ -19,7 +19,7 @@ _WORDING = {"reason", "warnings", "summary", "why", "proofs", "void"}
 def disagreements(bundle: Bundle, with_wording: bool = True) -> Iterator[str]:
     """Another release may put the same figures in other words."""
     for number, evidence in bundle.experiments.items():
-        found = [*_Audit(bundle, number, evidence, with_wording).problems()]
+        found = _Audit(bundle, number, evidence, with_wording).problems()
         yield from (f"Experiment {number}: {problem}." for problem in found)
     result, final = bundle.manifest.result, bundle.final
     if result.final is not None and not (final and final.design.commands["candidate"] == result.command):

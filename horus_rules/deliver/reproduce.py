@@ -13,7 +13,7 @@ import tomli_w
 
 from horus_rules import experiments
 from horus_rules.api import PathLike
-from horus_rules.deliver.contents import COPY_AGAIN, read_bundle, read_manifest
+from horus_rules.deliver.reading import COPY_AGAIN, read_bundle, read_manifest
 from horus_rules.deliver.recipe import Recipe
 from horus_rules.deliver.sums import wrong_sums
 from horus_rules.errors import HorusError, InputError

@@ -17,12 +17,13 @@ from horus_rules import api
 from horus_rules.agents.campaign import Opportunity
 from horus_rules.api import PathLike
 from horus_rules.deliver.attachments import Attachments, pack_campaign
-from horus_rules.deliver.contents import MANIFEST, PILOT, Bundle, Input, Manifest, Result, read_manifest
+from horus_rules.deliver.contents import MANIFEST, PILOT, Bundle, Headline, Input, Manifest
 from horus_rules.deliver.experiments import pack_experiment
+from horus_rules.deliver.headline import headline_of
 from horus_rules.deliver.packer import Packer
-from horus_rules.deliver.pages import build, reports
+from horus_rules.deliver.pages import build_digest, reports
+from horus_rules.deliver.reading import read_manifest
 from horus_rules.deliver.recompute import disagreements
-from horus_rules.deliver.result import result_of
 from horus_rules.deliver.sources import Sources, sources_of
 from horus_rules.deliver.sums import write_sums, wrong_sums
 from horus_rules.errors import HorusError, InputError
@@ -65,7 +66,7 @@ def _pack(packer: Packer, sources: Sources) -> Bundle:
     attached = pack_campaign(packer, campaign, pilot.optimize.folder) if campaign else Attachments()
     packed = {entry.id: pack_experiment(packer, sources, entry) for entry in sources.entries}
     experiments, runs = {n: p.evidence for n, p in packed.items()}, {n: p.runs for n, p in packed.items()}
-    result = result_of(attached.campaign, [each.entry for each in experiments.values()], runs)
+    result = headline_of(attached.campaign, [each.entry for each in experiments.values()], runs)
     if sources.others:
         packer.left_out.append(f"{counted(sources.others, 'experiment')} of other pilot files or campaigns.")
     findings = [] if campaign else [*map(scrubber.record, _findings(packer, pilot))]
@@ -74,7 +75,7 @@ def _pack(packer: Packer, sources: Sources) -> Bundle:
     manifest = Manifest(
         written=time.time(),
         release=version("horus-rules"),
-        build=build(),
+        build=build_digest(),
         sources=sources.digest(packer.with_prompts),
         with_prompts=packer.with_prompts,
         baseline=scrubber.document(pilot.baseline.model_dump()),
@@ -125,7 +126,7 @@ def _terms(pilot: Pilot) -> dict[str, dict[str, Any]]:
     }
 
 
-def _inputs(packer: Packer, sources: Sources, result: Result) -> list[Input]:
+def _inputs(packer: Packer, sources: Sources, result: Headline) -> list[Input]:
     pilot = sources.pilot
     design = next((e.design for e in sources.entries if e.id == (result.final or result.reference)), None)
     files = {

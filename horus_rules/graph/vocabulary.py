@@ -138,7 +138,8 @@ HOST_PATTERNS: dict[str, dict[str, list[str]]] = _library("host_events.toml")
 FAMILIES = (*dict.fromkeys(row["family"] for row in KERNEL_PATTERNS), "other")
 OPS = tuple(dict.fromkeys(row["op"] for row in KERNEL_PATTERNS if "op" in row))
 BACKENDS = tuple(TRAIT_PATTERNS["backend"])
-ENGINES = ("vllm", "sglang")
+ENGINE_NAMES = {"vllm": "vLLM", "sglang": "SGLang"}
+ENGINES = tuple(ENGINE_NAMES)
 
 
 def families(*names: str) -> list[int]:

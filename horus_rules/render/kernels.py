@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
+from horus_rules.graph.vocabulary import ENGINE_NAMES
 from horus_rules.lab.kernels.catalogue import Template
 from horus_rules.lab.kernels.export import Package, rows_of
 from horus_rules.lab.kernels.harness.checker import Verdict
 from horus_rules.lab.kernels.harness.records import spelled
 from horus_rules.lab.kernels.harness.search import Entry
-from horus_rules.lab.kernels.seams import ENGINES, hooked_engines
+from horus_rules.lab.kernels.seams import hooked_engines
 from horus_rules.lab.kernels.tuning import Tuning, gpus_needed
 from horus_rules.render import layout
 from horus_rules.render.layout import Block, Code, Grid, Heading, Labelled, Paragraph, Row
@@ -21,7 +22,7 @@ _OUTCOMES = {True: "passed", False: "FAILED", None: "not checked"}
 
 def template_blocks(templates: Sequence[Template]) -> Iterator[Block]:
     for number, template in enumerate(templates, 1):
-        hooks = " and ".join(ENGINES[engine] for engine in hooked_engines(template.name))
+        hooks = " and ".join(ENGINE_NAMES[engine] for engine in hooked_engines(template.name))
         shape = f"{', '.join(template.required)}; by default {spelled(template.defaults)}"
         tiles = "tiles for each engine's own kernel" * (template.name == "moe_gemm")
         rows = [("Does", template.summary), ("Shape", shape), ("Hooks", hooks or tiles or "none")]

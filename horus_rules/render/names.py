@@ -4,7 +4,6 @@ import re
 
 from horus_rules.render.terminal import inert
 
-ENGINE_NAMES = {"vllm": "vLLM", "sglang": "SGLang"}
 _NOISE = re.compile(
     r"^(void |std::enable_if<.*?>::type )|\(anonymous namespace\)::|<unnamed>::|at::native::|at_cuda_detail::"
 )

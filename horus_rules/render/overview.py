@@ -6,10 +6,11 @@ from pathlib import Path
 
 from horus_rules.diagnose.measures import Device, Focus, StepCounts, TraceTotals
 from horus_rules.diagnose.report import Report
+from horus_rules.graph.vocabulary import ENGINE_NAMES
 from horus_rules.render.headline import headline_rows
 from horus_rules.render.layout import Block, Heading, Labelled
 from horus_rules.render.ledger import Ledger
-from horus_rules.render.names import ENGINE_NAMES, short_name
+from horus_rules.render.names import short_name
 from horus_rules.render.servers import server_facts
 from horus_rules.render.terminal import inert
 from horus_rules.units import counted, format_duration, format_share, format_value

@@ -17,8 +17,9 @@ from horus_rules.diagnose.report import (
     Report,
     Trial,
 )
+from horus_rules.graph.vocabulary import ENGINE_NAMES
 from horus_rules.render.layout import Row
-from horus_rules.render.names import ENGINE_NAMES, short_name
+from horus_rules.render.names import short_name
 from horus_rules.units import counted, format_duration, format_moment, format_share, format_value
 
 _WARNINGS, _WORTH_SAYING = 4, 0.05

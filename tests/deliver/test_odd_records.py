@@ -9,9 +9,9 @@ import pytest
 
 from horus_rules.deliver import check_bundle, plan_reproduction, read_bundle
 from horus_rules.deliver.packer import Packer
-from horus_rules.deliver.pages.terminal import reproduction_blocks
 from horus_rules.deliver.sources import sources_of
 from horus_rules.deliver.sums import sha256, write_sums
+from horus_rules.deliver.terminal import reproduction_blocks
 from horus_rules.deliver.write import _inputs
 from horus_rules.errors import InputError
 from horus_rules.lab.verify.notebook import Notebook

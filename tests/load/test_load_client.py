@@ -9,7 +9,7 @@ from aiohttp import web
 
 from fixtures.fake_server import FakeServer
 from horus_rules.errors import HorusError
-from horus_rules.ingest.records.client import client_id, read_timings
+from horus_rules.ingest.records.client import read_timings
 from horus_rules.lab.load import LoadResult, Workload, prepare, run_load, write_timings
 from horus_rules.lab.load.stream import Reply
 
@@ -120,7 +120,6 @@ def test_each_engine_gets_its_spelling_of_adapters_and_ids(file_of, engine, adap
     assert [body["model"] for body in server.received] == [adapter, "fake-model"]
     assert [body["X-Request-Id"] for body in server.received] == ids
     assert [body.get("rid") for body in server.received] == (ids if engine == "sglang" else [None, None])
-    assert [client_id(f"cmpl-{ids[0]}-0-9f3a01bc"), client_id(ids[1]), client_id("cmpl-1")] == [*ids, None]
 
 
 def test_an_unknown_model_stops_the_load_before_it_starts():

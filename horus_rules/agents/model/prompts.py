@@ -9,7 +9,7 @@ from horus_rules.agents.campaign import Attempt
 from horus_rules.agents.model.tools import as_data
 from horus_rules.agents.replies import bounded_json
 from horus_rules.diagnose.report import Finding
-from horus_rules.lab.kernels.seams import ENGINES
+from horus_rules.graph.vocabulary import ENGINE_NAMES
 from horus_rules.lab.verify.pilot_agent import AgentTable
 from horus_rules.units import counted
 
@@ -29,7 +29,7 @@ def instructions(briefing: Briefing, table: AgentTable) -> str:
     return Template(Path(__file__).with_name("instructions.md").read_text(encoding="utf-8")).substitute(
         area=briefing.area,
         subject=_SUBJECTS[briefing.area],
-        engine=ENGINES[briefing.workshop.engine.name],
+        engine=ENGINE_NAMES[briefing.workshop.engine.name],
         turns=counted(table.turns, "turn"),
         tokens=counted(table.tokens, "token"),
         proposals=counted(table.proposals, "proposal"),

@@ -26,5 +26,5 @@ def reports(bundle: Bundle) -> dict[str, str]:
 
 
 @functools.cache
-def build() -> str:
+def build_digest() -> str:
     return cache.key(*(path.read_bytes() for path in sorted(PACKAGE.glob("render/templates/*"))))

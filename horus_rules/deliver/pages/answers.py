@@ -5,7 +5,7 @@ from horus_rules.deliver.pages.latency import latency_answer
 from horus_rules.deliver.pages.quality import quality_answer
 from horus_rules.deliver.pages.shown import Said, Shown, shown_of
 from horus_rules.deliver.pages.throughput import throughput_answer
-from horus_rules.deliver.pages.words import stated
+from horus_rules.deliver.pages.words import design_row
 from horus_rules.render.bundle import Answer, Part, Tone
 from horus_rules.render.layout import Code, Grid, Paragraph
 from horus_rules.units import counted, format_share
@@ -43,7 +43,7 @@ def _baseline(bundle: Bundle) -> Said:
     origin = ", ".join(filter(None, [_ORIGINS.get(baseline.get("kind") or ""), baseline.get("source")]))
     command = design.commands["control"] if design else campaign and campaign.baseline
     parts: list[Part] = [Paragraph(origin, "Origin"), Code(str(command or ""))]
-    parts += [Paragraph(stated(design, "Workload"), "Workload")] if design else []
+    parts += [Paragraph(design_row(design, "Workload"), "Workload")] if design else []
     return baseline.get("name") or "", "plain", parts
 
 

@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from horus_rules.deliver.contents import Bundle
+from horus_rules.deliver.headline import are_peers, standing
 from horus_rules.deliver.pages.history import outcome_of
-from horus_rules.deliver.pages.words import change_of, first_line, ratio_of, stated
-from horus_rules.deliver.result import are_peers, standing
+from horus_rules.deliver.pages.words import change_of, design_row, first_line, ratio_of
+from horus_rules.graph.vocabulary import ENGINE_NAMES
 from horus_rules.lab.verify.notebook import Entry
 from horus_rules.lab.verify.records import Run
 from horus_rules.render.bundle import Part, Tone
 from horus_rules.render.layout import Paragraph
-from horus_rules.render.names import ENGINE_NAMES
 from horus_rules.units import counted, format_number
 
 _DOUBTS_SHOWN = 3
@@ -60,7 +60,7 @@ def summary(bundle: Bundle) -> Iterator[Part]:
     if changes := [*map(change_of, bundle.kept_attempts)]:
         yield Paragraph(f"{'; '.join(changes)}.", "What changed")
     elif final:
-        yield Paragraph(f"{stated(final.design, 'Change')}.", "What changed")
+        yield Paragraph(f"{design_row(final.design, 'Change')}.", "What changed")
     outcomes = [outcome_of(bundle, each) for each in campaign.attempts] if campaign else []
     outcomes = outcomes if campaign else [entry.verdict.result for entry in bundle.entries]
     tally = ", ".join(f"{count} {outcome}" for outcome, count in Counter(outcomes).most_common())

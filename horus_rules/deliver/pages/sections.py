@@ -6,11 +6,11 @@ from horus_rules.deliver.contents import MANIFEST, PILOT, Bundle
 from horus_rules.deliver.pages import history, opportunities
 from horus_rules.deliver.pages.words import change_of, ratio_of, tone_of
 from horus_rules.deliver.sums import SUMS
+from horus_rules.graph.vocabulary import ENGINE_NAMES
 from horus_rules.lab.verify.command import PORT
 from horus_rules.masking import MASK
 from horus_rules.render.bundle import Diff, Fold, Links, Part, Section
 from horus_rules.render.layout import Bullets, Code, Grid, Heading, Paragraph
-from horus_rules.render.names import ENGINE_NAMES
 from horus_rules.units import counted
 
 

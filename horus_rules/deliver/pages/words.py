@@ -24,7 +24,7 @@ def ratio_of(entry: Entry | None) -> str:
     return measured(verdict.ratio, verdict.interval, verdict.confidence, verdict.valid_pairs)
 
 
-def stated(design: Design, label: str) -> str:
+def design_row(design: Design, label: str) -> str:
     levels = [{key: value for key, value in level.items() if key != "draw"} for level in design.workloads]
     return dict(design_rows(design.model_copy(update={"workloads": levels})))[label]
 

@@ -25,18 +25,10 @@ VERSION = 1
 CANCELLED = "cancelled"  # by us, so neither a success nor the server's failure
 LATE = 10 * MS  # a send or a wake-up that is later than this counts against the client
 
-_REQUEST_ID = re.compile(r"horus-[0-9a-f]{8}-\d{7}")
-
 
 def request_id(run: str, number: int) -> str:
     """Of one width, because SGLang aborts every request whose id starts with the one it is given."""
     return f"horus-{run}-{number:07}"
-
-
-def client_id(scheduler_id: str) -> str | None:
-    """Our id within an engine's. SGLang keeps it; vLLM makes `cmpl-ID-0-SALT` or `chatcmpl-ID-SALT`."""
-    match = _REQUEST_ID.search(scheduler_id)
-    return match[0] if match else None
 
 
 class Timing(msgspec.Struct, kw_only=True):

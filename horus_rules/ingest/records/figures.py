@@ -42,7 +42,7 @@ def from_counters(counts: Mapping[str, float]) -> list[Figure]:
         gained = accepted + (drafts or 0)
     else:  # SGLang counts only drafts. Every token but a request's first comes from one.
         gained = counts.get("generated_tokens", 0) - counts.get("finished_requests", 0)
-    positions = sorted((int(name[12:]), n) for name, n in counts.items() if name.startswith("accepted_at_"))
+    positions = sorted((int(position), n) for position, n in labelled(counts, "accepted_at").items())
     return [
         *stated(**{name: count for name, count in counts.items() if name in FIGURES}),
         *stated(prefix_hit_rate=hit_rate(counts), acceptance_length=ratio(gained or None, drafts)),

@@ -55,6 +55,6 @@ def read_acceptance(path: Path) -> list[Facts]:
     positions = record.part("accepted_per_position")
     if not positions.fields or not all(position.isdecimal() for position in positions.fields):
         raise InputError(path, "`accepted_per_position` is not a count for each position", RUN_AGAIN)
-    counts = {f"accepted_at_{position}": positions.number(position) or 0 for position in positions.fields}
+    counts = {f"accepted_at:{position}": positions.number(position) or 0 for position in positions.fields}
     totals = {"drafts": record.number("num_drafts") or 0, "accepted_tokens": sum(counts.values())}
     return [Facts(figures=from_counters(totals | counts))]

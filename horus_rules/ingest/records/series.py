@@ -120,7 +120,7 @@ def _replica(labels: Mapping[str, str]) -> int:
 
 def _counter_name(quantity: str, labels: Mapping[str, str]) -> str:
     if quantity == "accepted_at" and labels.get("position", "").isdecimal():
-        return f"accepted_at_{labels['position']}"
+        return f"accepted_at:{labels['position']}"
     if quantity == "stepped":
         return f"stepped_{labels.get('mode', '').partition('_')[0]}"
     if quantity.endswith("_bucket") and _EDGE.fullmatch(labels.get("le", "")):

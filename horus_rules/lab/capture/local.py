@@ -150,7 +150,7 @@ class Local(Deployment):
 
     def launch(self, server: Server) -> Launch:
         gpus, traces = server.description.gpus, str(server.staging / "traces")
-        has_gpu = has_nvidia_driver() if gpus is None and self._nsys else gpus != 0
+        has_gpu = _has_nvidia_driver() if gpus is None and self._nsys else gpus != 0
         return Launch(self.options.profiler, traces, self.admin_key or "", has_gpu, self._legacy)
 
     async def start_profiler(self, server: Server) -> str:
@@ -201,5 +201,5 @@ def can_run(program: str, directory: Path, environment: Mapping[str, str]) -> bo
     return bool(shutil.which(located, path=environment.get("PATH")))
 
 
-def has_nvidia_driver() -> bool:
+def _has_nvidia_driver() -> bool:
     return Path("/dev/nvidiactl").exists() or Path("/dev/dxg").exists()  # the second is WSL's

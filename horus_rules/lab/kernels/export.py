@@ -10,11 +10,12 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from horus_rules.errors import HorusError
+from horus_rules.graph.vocabulary import ENGINE_NAMES
 from horus_rules.lab.kernels.catalogue import SHARED, Template, source_of, template_named, templates
 from horus_rules.lab.kernels.harness.records import Fault, spelled
 from horus_rules.lab.kernels.harness.rig import Rig
 from horus_rules.lab.kernels.rigging import entries_of
-from horus_rules.lab.kernels.seams import ENGINES, Seam, seam_for
+from horus_rules.lab.kernels.seams import Seam, seam_for
 from horus_rules.lab.kernels.tuning import Tuning
 from horus_rules.lab.kernels.wanted import Wanted
 from horus_rules.text_files import read_typed
@@ -104,7 +105,7 @@ def _export(
         files[f"{name}-1.dist-info/entry_points.txt"] = f"[{group}]\n{name} = {name}:attach\n"
     facts = asdict(package) | {"summary": template.summary, "seam": seam, "group": group}
     facts |= {
-        "engine": ENGINES.get(engine or ""),
+        "engine": ENGINE_NAMES.get(engine or ""),
         "filter": f"{engine}_plugins".upper(),
         "rows": rows_of(package),
         "verify": package.verify,

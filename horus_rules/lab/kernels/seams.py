@@ -4,9 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from horus_rules.errors import HorusError
+from horus_rules.graph.vocabulary import ENGINE_NAMES
 from horus_rules.lab.kernels.harness.records import Shape, spelled
-
-ENGINES = {"vllm": "vLLM", "sglang": "SGLang"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ def _joined_to_quantising(hook: str, layer: str) -> Seam:
 def _decoding(engine: str, page: int) -> Seam:
     return Seam(
         f"{engine}_attention",
-        f"decode steps in {ENGINES[engine]}'s FlashAttention back end, with no window, cap or sinks",
+        f"decode steps in {ENGINE_NAMES[engine]}'s FlashAttention back end, with no window, cap or sinks",
         usual={"page": page},
         takes=lambda shape: shape["cache"] == "same",
         only="a KV cache that is not FP8",
@@ -93,7 +92,7 @@ _WHY_NOT = {
 
 
 def hooked_engines(template: str) -> list[str]:
-    return [engine for engine in ENGINES if (template, engine) in _SEAMS]
+    return [engine for engine in ENGINE_NAMES if (template, engine) in _SEAMS]
 
 
 def fitted(template: str, engine: str | None, shape: Shape) -> Shape:
@@ -105,16 +104,16 @@ def seam_for(template: str, engine: str, shapes: list[Shape]) -> Seam:
     instead = "`--engine none` writes the package with no hook, for your own code to call."
     if not (seam := _SEAMS.get((template, engine))):
         why = _WHY_NOT.get(template, "no hook has been written")
-        raise HorusError(f"{ENGINES[engine]} has no sound seam for {template}: {why}. {instead}")
+        raise HorusError(f"{ENGINE_NAMES[engine]} has no sound seam for {template}: {why}. {instead}")
     for shape in shapes:
         if fitted(template, engine, shape) != shape:
             raise HorusError(
-                f"{ENGINES[engine]} needs {template} with {spelled(seam.fixed)}, and it was tuned without. "
-                f"Tune it with --engine {engine}."
+                f"{ENGINE_NAMES[engine]} needs {template} with {spelled(seam.fixed)}, "
+                f"and it was tuned without. Tune it with --engine {engine}."
             )
         if not seam.takes(shape):
             raise HorusError(
-                f"{ENGINES[engine]} has no sound seam for {template} at {spelled(shape)}, "
+                f"{ENGINE_NAMES[engine]} has no sound seam for {template} at {spelled(shape)}, "
                 f"only for {seam.only}. {instead}"
             )
     return seam

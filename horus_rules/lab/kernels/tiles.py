@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from horus_rules.errors import HorusError
+from horus_rules.graph.vocabulary import ENGINE_NAMES
 from horus_rules.lab.kernels.export import Package, entries_timed, write_files
 from horus_rules.lab.kernels.harness.records import spelled
 from horus_rules.lab.kernels.harness.search import MARGIN
-from horus_rules.lab.kernels.seams import ENGINES
 from horus_rules.lab.kernels.tuning import Tuning
 from horus_rules.resources import KERNELS
 
@@ -43,15 +43,11 @@ def export_tiles(tuning: Tuning, engine: str, folder: Path) -> Package:
     )
     configs = {entry["shape"]["m"]: entry["config"] for entry in entries}
     path = tiles["write_tiles"](folder, engine, layer, tuning.machine.triton, configs)
-    if (engine, shape["dtype"], shape["group"]) == (
-        "sglang",
-        "fp8",
-        0,
-    ):  # it has a name for each kind of scale
+    if engine == "sglang" and shape["dtype"] == "fp8" and not shape["group"]:
+        # It has a name for each kind of scale.
         tiles["write_tiles"](folder, engine, replace(layer, per_channel=True), tuning.machine.triton, configs)
-    replaces = (
-        f"the tiles of {ENGINES[engine]}'s Triton MoE kernel. They were timed on moe_gemm, and not on that"
-    )
+    replaces = f"the tiles of {ENGINE_NAMES[engine]}'s Triton MoE kernel"
+    replaces += ". They were timed on moe_gemm, and not on that"
     return Package(
         str(folder), path.name, tuning.template, engine, replaces, tuning.machine.gpu, entries, change, log
     )

@@ -7,12 +7,12 @@ from pathlib import Path
 import msgspec
 
 from horus_rules.errors import HorusError, InputError
+from horus_rules.graph.vocabulary import ENGINE_NAMES
 from horus_rules.lab.kernels.catalogue import Source, source_of, templates
 from horus_rules.lab.kernels.harness.records import Machine, Peaks, spelled
 from horus_rules.lab.kernels.harness.rig import Rig
 from horus_rules.lab.kernels.harness.search import Entry, Search
 from horus_rules.lab.kernels.rigging import entries_of
-from horus_rules.lab.kernels.seams import ENGINES
 from horus_rules.lab.kernels.wanted import Wanted
 from horus_rules.text_files import read_typed
 
@@ -114,7 +114,7 @@ def _flaws(tuning: Tuning) -> Iterator[str]:
         return
     if tuning.digest != template.digest():
         yield f"{tuning.template} has changed since these times were taken"
-    if tuning.engine not in (None, *ENGINES):
+    if tuning.engine not in (None, *ENGINE_NAMES):
         yield f"there is no engine `{tuning.engine}`"
     if not tuning.machine.gpu:
         yield "it names no GPU"

@@ -70,9 +70,8 @@ class Client:
         body = {"messages": messages, "max_tokens": tokens, "temperature": 0}
         reply = await self._post("/v1/chat/completions", body)
         with _reading("/v1/chat/completions", "message"):
-            return str(
-                reply["choices"][0]["message"].get("content") or ""
-            )  # null if it never stopped thinking
+            content = reply["choices"][0]["message"].get("content")  # null if it never stopped thinking
+        return str(content or "")
 
     async def _positions(
         self, body: Body, read: Callable[[Body], list[Position]], stand_ins: Sequence[int]

@@ -126,9 +126,8 @@ class Start(ABC):
             source: round(size * BYTES["GiB"]) for source, size in self.amounts[owner].items() if size > 0
         }
         sizes = [size for _, size in sorted(found.items())]
-        if len({source[:3] for source in found}) == len(sizes) == self.facts.gpus and max(sizes) > 1.02 * min(
-            sizes
-        ):
+        is_of_each_rank = len({source[:3] for source in found}) == len(sizes) == self.facts.gpus
+        if is_of_each_rank and max(sizes) > 1.02 * min(sizes):
             return [MemoryUse(owner, size, rank) for rank, size in enumerate(sizes)]
         # The rank with the least room sets the size of every rank's cache.
         return [MemoryUse(owner, (min if owner in ("unused", "kv_cache") else max)(sizes))] if sizes else []

@@ -128,7 +128,7 @@ class VllmStart(Start):
         drafts = drafted / len(rates)
         if sum(rates) and abs(accepted / drafts - sum(rates)) > 0.00051 * len(rates):
             drafts = max(round(accepted / sum(rates)), 1)
-        counts = {f"accepted_at_{position}": round(rate * drafts) for position, rate in enumerate(rates)}
+        counts = {f"accepted_at:{position}": round(rate * drafts) for position, rate in enumerate(rates)}
         for name, count in {
             "drafts": drafts,
             "drafted_tokens": drafted,

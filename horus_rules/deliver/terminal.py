@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from horus_rules.deliver.check import Checked
-from horus_rules.deliver.pages.words import ratio_of, stated
+from horus_rules.deliver.pages.words import design_row, ratio_of
 from horus_rules.deliver.reproduce import Reproduction
 from horus_rules.lab.verify.notebook import Entry
 from horus_rules.lab.verify.records import ARMS
@@ -46,7 +46,7 @@ def reproduction_blocks(plan: Reproduction) -> Iterator[Block]:
     yield Labelled(
         [
             ("Claimed", f"{final.verdict.result}, {ratio_of(final)}" if final else "no ratio for the whole"),
-            *((label, stated(recipe.design, label)) for label in ("Baseline", "Workload", "Targets")),
+            *((label, design_row(recipe.design, label)) for label in ("Baseline", "Workload", "Targets")),
             ("Writes", f"{recipe.folder}, with a pilot file and a notebook"),
             ("Runs", f"`verify` of these two commands, on loopback and the visible GPUs: {pairs}"),
         ]

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from horus_rules.agents.campaign import Campaign
-from horus_rules.deliver.contents import Result
+from horus_rules.deliver.contents import Headline
 from horus_rules.lab.verify.notebook import Entry
 from horus_rules.lab.verify.records import Run, finished
 
 
-def result_of(campaign: Campaign | None, entries: Sequence[Entry], runs: Mapping[int, list[Run]]) -> Result:
+def headline_of(
+    campaign: Campaign | None, entries: Sequence[Entry], runs: Mapping[int, list[Run]]
+) -> Headline:
     if campaign:
         known = [entry for entry in entries if entry.id in campaign.experiments]
         peers = [entry for entry in known if entry.design.commands["control"] == campaign.baseline]
@@ -26,7 +28,7 @@ def result_of(campaign: Campaign | None, entries: Sequence[Entry], runs: Mapping
         return entry == final and bool(entry.verdict.arms), entry.verdict.valid_pairs, has_loads
 
     reference = max([*filter(None, [final]), *peers[::-1]], key=evidence, default=None)
-    return Result(
+    return Headline(
         command=final.design.commands["candidate"] if final else command,
         final=final.id if final else None,
         reference=reference.id if reference else None,
