@@ -74,3 +74,13 @@ def test_absent_tables(database, run):
     devices = totals.devices(graph_of(database))
     assert [(device.name, device.steps.decode) for device in devices] == [(None, run.steps["decode"])] * 2
     assert "idle.launch" not in devices[0].ledger_ns
+
+
+def test_an_empty_capture_is_explained_by_a_warning_and_not_by_a_verbose_note(tmp_path):
+    script = """
+        CREATE TABLE StringIds (id, value);
+        CREATE TABLE DIAGNOSTIC_EVENT (severity, text);
+        INSERT INTO DIAGNOSTIC_EVENT VALUES (2, 'No CUDA events collected.'), (4, 'CUDA injection is ready.');
+    """
+    warnings = graph_of(edit(tmp_path / "empty.sqlite", script)).notes.warnings
+    assert 'Nsight said: "No CUDA events collected."' in " ".join(warnings)

@@ -12,12 +12,24 @@ from horus_rules.errors import InputError
 from horus_rules.graph.vocabulary import Direction
 from horus_rules.ingest.readers import nsight
 from tests.test_nsight import KERNELS, edit
-from tests.traces import DECODE, GEMM, NORM, Trace, graph_of
+from tests.traces import DECODE, GEMM, NORM, Trace, asking, graph_of
 
 
 def ledger(trace, tmp_path):
     graph = graph_of(trace.write(tmp_path / "t.json"))
     return totals.devices(graph)[0].ledger_ns, " ".join(graph.notes.warnings)
+
+
+def test_kinetos_kinds_of_overhead_are_told_apart(tmp_path):
+    kinds = {"Driver Compiler": "compile", "Lazy Function Loading": "compile", "Command Buffer Full": None}
+    kinds |= dict.fromkeys(("Resource", "Instrumentation", "Buffer Flush"), "profiler")
+    trace = Trace()
+    trace.kernel(GEMM, 1000, 100)
+    for number, name in enumerate(kinds):
+        trace.host("overhead", name, 1010 + 10 * number, 5)
+    assert asking(trace.write(tmp_path / "t.json"))("[p.kind for p in pauses]") == [
+        *filter(None, kinds.values())
+    ]
 
 
 def test_kernels_that_overlap_on_one_stream_count_once(tmp_path):

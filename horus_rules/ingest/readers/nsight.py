@@ -10,7 +10,7 @@ from horus_rules.ingest.readers.nsight_machines import resolve_machines
 from horus_rules.ingest.trace import Trace
 
 _OLDEST_SCHEMA, _NEWEST_SCHEMA = (2, 9), (3, 25)
-_INFORMATION = 1  # the lowest severity of a diagnostic
+_TROUBLE = (2, 3)  # of the severities of a diagnostic: warning and error
 _UNPACKING = 0.2  # of the progress
 
 
@@ -44,5 +44,5 @@ def _read_metadata(trace: Trace, database: Database) -> None:
     )
     diagnostics = database.rows("DIAGNOSTIC_EVENT", "severity", "text")
     trace.diagnostics = [
-        str(text) for level, text in diagnostics if level != _INFORMATION and "CUDA" in str(text)
+        str(text) for level, text in diagnostics if level in _TROUBLE and "CUDA" in str(text)
     ]
