@@ -167,3 +167,10 @@ def test_a_capture_of_nothing_is_never_healthy(corpus, name, says):
     report = horus_rules.check(corpus / name)
     assert report.findings == report.cleared == []
     assert says in report.warnings[0]
+
+
+def test_a_burst_in_an_idle_hour_is_warned_of(corpus):
+    log, settings = corpus / "logs/sglang-2025-llama3-8b.log", Settings(select=("under_loaded",))
+    (warning,) = horus_rules.check(log, settings=settings).warnings
+    assert "requests for only 0.2% of the server's window" in warning  # 6 s of 3,187
+    assert not horus_rules.check(log, settings=settings, window="0:5s").warnings
