@@ -54,6 +54,10 @@ class Settings(Table):
         """Paths count from the settings file."""
         return (self._file.parent if self._file else Path()) / Path(path).expanduser()
 
+    @property
+    def hardware_files(self) -> list[Path]:
+        return [*map(self.located, self.hardware)]
+
     def error(self, key: str, cause: str) -> HorusError:
         if self._file and (line := _line_of(key, read_typed(self._file))):
             return InputError(self._file, f"line {line}: {cause.rstrip('.')}", _SEE)

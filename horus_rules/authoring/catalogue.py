@@ -138,4 +138,4 @@ def _describe_remedy(remedy: Remedy, block: Block) -> RemedyDescription:
 
 def _written(block: Block, keyword: str) -> str | None:
     clause = block.optional(keyword)
-    return block.scope.source.place(clause).one_line.removeprefix(keyword).strip() if clause else None
+    return block.written(clause) if clause else None

@@ -14,7 +14,6 @@ from horus_rules.lang.blocks import Block, plain_text
 from horus_rules.lang.functions import FUNCTIONS, OTHER_NAMES, Function
 from horus_rules.lang.parser import subtrees, tokens
 from horus_rules.lang.program import Program
-from horus_rules.lang.source import Syntax
 
 
 class MemberDescription(BaseModel):
@@ -72,7 +71,7 @@ def describe_definition(block: Block) -> Description:
 
 
 def describe_evidence(block: Block) -> Description:
-    lacking = " or ".join(_after_keyword(block, clause) for clause in block.all("lacking"))
+    lacking = " or ".join(block.written(clause) for clause in block.all("lacking"))
     missing, how = (plain_text(subtrees(block.one(word))[0]) for word in ("missing", "how"))
     details = {"lacking": lacking, "missing": missing, "how": how}
     return _declared("evidence", block, f"needs {block.name}", block.place.comment, **details)
@@ -98,7 +97,7 @@ def _describe_function(function: Function) -> Description:
 def _describe_metric(block: Block, program: Program) -> Description:
     metric = program.metrics[block.name]
     details = {
-        "value": _after_keyword(block, block.one("value")),
+        "value": block.written(block.one("value")),
         "type": str(metric.value.type),
         "needs": ", ".join(sorted(metric.needs)),
     }
@@ -118,10 +117,6 @@ def _declared(
         line=block.place.line,
         source=block.scope.source.place(block.syntax).text,
     )
-
-
-def _after_keyword(block: Block, clause: Syntax) -> str:
-    return block.scope.source.place(clause).one_line.removeprefix(clause.data).strip()
 
 
 def _type(member: Member) -> str:

@@ -1,8 +1,8 @@
 """Makes a rule of a query, for its author to go on with."""
 
-import re
 import textwrap
 
+from horus_rules.authoring.new import check_rule_name
 from horus_rules.errors import HorusError
 from horus_rules.lang.functions.intervals import is_event
 from horus_rules.lang.ir import Collection
@@ -42,8 +42,7 @@ _CONDITION = """
 
 def rule_from_query(name: str, query: str, program: Program) -> str:
     """It fires when the query finds anything, or holds."""
-    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-        raise HorusError(f"`{name}` cannot name a rule. Use letters, digits and `_`, as in `slow_sampling`.")
+    check_rule_name(name)
     if name in program.rules:
         raise HorusError(f"There is a rule `{name}` already. Choose another name.")
     value = program.check_query(query)

@@ -15,8 +15,7 @@ _USUAL_AREAS = {"devices": "kernels", "hosts": "host", "servers": "scheduling"}
 
 
 def new_rule(name: str, subject: str = "devices", area: str | None = None) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-        raise HorusError(f"`{name}` cannot name a rule. Use letters, digits and `_`, as in `slow_sampling`.")
+    check_rule_name(name)
     if name in compile_program().rules:
         raise HorusError(f"`{name}` is a built-in rule, which yours would replace. Choose another name.")
     if subject not in SUBJECTS:
@@ -25,6 +24,11 @@ def new_rule(name: str, subject: str = "devices", area: str | None = None) -> st
         raise HorusError(f"`{area}` is not an area{did_you_mean(area, AREAS)}")
     template = Template((_TEMPLATES / f"{subject}.txt").read_text(encoding="utf-8"))
     return template.substitute(name=name, area=area or _USUAL_AREAS[subject])
+
+
+def check_rule_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise HorusError(f"`{name}` cannot name a rule. Use letters, digits and `_`, as in `slow_sampling`.")
 
 
 def write_rule(name: str, text: str, place: Path) -> Path:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from horus_rules.cli.common import ABOVE_LIMIT, BAD_INPUT, Format, OutputFormat, print_json, reporting_errors
+from horus_rules.cli.common import BAD_INPUT, FAILED, Format, OutputFormat, print_json, reporting_errors
 from horus_rules.cli.verify import listening
 from horus_rules.errors import HorusError
 from horus_rules.lab.verify import PILOT_NAME
@@ -99,7 +99,7 @@ def _check(folder: Path, shown_as: Format) -> None:
     else:
         print_blocks(checked_blocks(checked), console())
     if checked.problems:
-        raise typer.Exit(ABOVE_LIMIT)
+        raise typer.Exit(FAILED)
 
 
 def _reproduce(
@@ -125,7 +125,7 @@ def _reproduce(
         entry = deliver.reproduce(plan, listener)
     print_blocks([*verdict_blocks(entry), *comparison_blocks(plan.recipe.bundle.final, entry)], console())
     if entry.verdict.result != "kept":
-        raise typer.Exit(ABOVE_LIMIT)
+        raise typer.Exit(FAILED)
 
 
 def _replacements(texts: list[str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ import typer
 
 from horus_rules import api
 from horus_rules.cli import options
-from horus_rules.cli.common import ABOVE_LIMIT, print_json, reporting_errors
+from horus_rules.cli.common import FAILED, print_json, reporting_errors
 from horus_rules.cli.formats import DOCUMENTS, ReportFormat, ReportFormatOption, print_document
 from horus_rules.cli.option_groups import Checking, with_group
 from horus_rules.cli.piped import saving_pipes
@@ -75,7 +75,7 @@ def check(
 def _gate(report: Report, limit: float, named: str) -> None:
     if above := report.above(limit):
         print(f"Above {format_share(limit)}: {', '.join(each.rule for each in above)}", file=sys.stderr)
-        raise typer.Exit(ABOVE_LIMIT)
+        raise typer.Exit(FAILED)
     if report.partial:
         cut = ", ".join(report.partial)
         raise HorusError(f"{cut}: only a part could be read, so --fail-above cannot pass it. Give the whole.")

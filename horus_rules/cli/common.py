@@ -13,7 +13,8 @@ from horus_rules.errors import HorusError
 from horus_rules.masking import mask_text
 from horus_rules.render.terminal import inert
 
-ABOVE_LIMIT, BAD_INPUT, OUR_BUG = 1, 2, 70
+FAILED = 1  # the command worked, and what it judged did not pass
+BAD_INPUT, OUR_BUG = 2, 70
 REPORT_IT = "error: this is a bug in horus-rules. Please report it with the lines above."
 
 

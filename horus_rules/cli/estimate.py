@@ -54,7 +54,7 @@ def estimate(
             attention_dp=attention_dp,
             weights=weights,
             kv_cache=kv_cache,
-            hardware=[*map(settings.located, settings.hardware), *(hardware or ())],
+            hardware=[*settings.hardware_files, *(hardware or ())],
         )
     if output is Format.JSON:
         print_json(ledger.model_dump())

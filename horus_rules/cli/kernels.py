@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from horus_rules.cli import options
-from horus_rules.cli.common import Format, OutputFormat, print_json, reporting_errors
+from horus_rules.cli.common import FAILED, Format, OutputFormat, print_json, reporting_errors
 from horus_rules.cli.kernel_choice import KernelChoice
 from horus_rules.cli.option_groups import with_group
 from horus_rules.cli.progress import progress_bar
@@ -21,8 +21,6 @@ from horus_rules.units import SECOND, counted, parse_duration
 if TYPE_CHECKING:
     from horus_rules.lab.kernels.harness.search import Entry
     from horus_rules.render.layout import Block
-
-FAILED = 1
 
 
 Python = Annotated[

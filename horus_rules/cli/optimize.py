@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from horus_rules.cli.common import ABOVE_LIMIT, Format, OutputFormat, print_json, reporting_errors, say
+from horus_rules.cli.common import FAILED, Format, OutputFormat, print_json, reporting_errors, say
 from horus_rules.cli.verify import listening
 from horus_rules.lab.verify import PILOT_NAME
 from horus_rules.render.terminal import console
@@ -61,7 +61,7 @@ def optimize(
     elif folder:
         print_blocks([Paragraph(""), Paragraph(str(folder), "The evidence is in")], console())
     if fail_unless_kept and not (campaign.final and entries[campaign.final].verdict.result == "kept"):
-        raise typer.Exit(ABOVE_LIMIT)
+        raise typer.Exit(FAILED)
 
 
 def _preview(pilot: Path, output: Format) -> None:

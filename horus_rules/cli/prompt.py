@@ -18,10 +18,10 @@ from horus_rules.authoring.completion import complete_query
 from horus_rules.cli.dialogue import COMMAND, COMMANDS, FORMATS, LET, Dialogue
 from horus_rules.graph.schema import NODES
 from horus_rules.lang.functions import FUNCTIONS
+from horus_rules.lang.outline import masked, unclosed
 from horus_rules.render.terminal import console, inert
 
 HISTORY = "query.history"
-_STRING_OR_COMMENT = re.compile(r""""(\\.|[^"\\\n])*"?|'(\\.|[^'\\\n])*'?|#.*""")
 
 
 def converse(dialogue: Dialogue) -> None:
@@ -55,8 +55,7 @@ def _keys() -> KeyBindings:
     def _(event: KeyPressEvent) -> None:
         """An empty line ends it whatever is open, so that a missing bracket is no trap."""
         buffer = event.current_buffer
-        code = _STRING_OR_COMMENT.sub("", buffer.text)
-        is_open = sum(map(code.count, "([")) > sum(map(code.count, ")]"))
+        is_open = unclosed(masked(buffer.text), 0, len(buffer.text))
         if is_open and buffer.document.current_line.strip():
             buffer.newline()
         else:

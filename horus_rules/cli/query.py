@@ -77,6 +77,6 @@ def query(
 def _other_files(loading: Loading) -> list[Path]:
     """Those that are read beside the inputs."""
     settings = loading.settings()
-    named = [*(loading.baseline or ()), *(loading.hardware or ()), *map(settings.located, settings.hardware)]
+    named = [*(loading.baseline or ()), *(loading.hardware or ()), *settings.hardware_files]
     named += api.rule_files(loading.rules or (), settings)
     return [*named, *filter(None, [settings.file, loading.engine_source])]

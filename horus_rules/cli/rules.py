@@ -8,7 +8,7 @@ import typer
 
 from horus_rules import api
 from horus_rules.cli import options
-from horus_rules.cli.common import Format, OutputFormat, print_json, reporting_errors
+from horus_rules.cli.common import FAILED, Format, OutputFormat, print_json, reporting_errors
 from horus_rules.cli.rules_fmt import fmt
 from horus_rules.cli.rules_test import test
 from horus_rules.ingest.inputs import list_rule_files
@@ -138,7 +138,7 @@ def lint(
     else:
         print_linted(linted, console())
     if linted.errors or (strict and linted.warnings):
-        raise typer.Exit(1)
+        raise typer.Exit(FAILED)
 
 
 app.command()(fmt)

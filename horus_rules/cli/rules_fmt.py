@@ -11,12 +11,11 @@ from typing import Annotated
 
 import typer
 
-from horus_rules.cli.common import BAD_INPUT, reporting_errors
+from horus_rules.cli.common import BAD_INPUT, FAILED, reporting_errors
 from horus_rules.errors import InputError
+from horus_rules.ingest.inputs import STANDARD_INPUT
 from horus_rules.render.terminal import inert
 
-_STDIN = Path("-")
-_WOULD_CHANGE = 1
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
@@ -43,16 +42,16 @@ def fmt(
             failed += 1
     if not files:
         print("There are no .horus files there.", file=sys.stderr)
-    elif list(files) != [_STDIN]:
+    elif list(files) != [STANDARD_INPUT]:
         verb = "would change" if check or diff else "changed"
         left = f", {failed} left alone with errors" * bool(failed)
         print(f"{changed} {verb}, {len(files) - changed - failed} already formatted{left}.", file=sys.stderr)
-    raise typer.Exit(BAD_INPUT if failed else _WOULD_CHANGE if changed and (check or diff) else 0)
+    raise typer.Exit(BAD_INPUT if failed else FAILED if changed and (check or diff) else 0)
 
 
 def _rule_files(path: Path) -> list[Path]:
     """Hidden folders are passed over: a virtual environment holds other people's rules."""
-    if path == _STDIN or not path.is_dir():
+    if path == STANDARD_INPUT or not path.is_dir():
         return [path]
     found = (file for file in sorted(path.rglob("*.horus")) if file.is_file())
     return [file for file in found if not any(part[0] == "." for part in file.relative_to(path).parts)]
@@ -62,14 +61,14 @@ def _format(path: Path, write: bool, diff: bool) -> bool:
     from horus_rules.lang.formatting import format_source
     from horus_rules.lang.source import Source
 
-    source = Source("<stdin>", _read_standard_input()) if path == _STDIN else Source.read(path)
+    source = Source("<stdin>", _read_standard_input()) if path == STANDARD_INPUT else Source.read(path)
     formatted = format_source(source)
     changed = formatted != source.text
     if diff:
         old, new = (text.removesuffix("\n").split("\n") for text in (source.text, formatted))
         for line in difflib.unified_diff(old, new, source.name, source.name, lineterm=""):
             print("\t".join(map(inert, line.split("\t"))))
-    if write and path == _STDIN:
+    if write and path == STANDARD_INPUT:
         sys.stdout.buffer.write(formatted.encode())
     elif changed:
         if write:

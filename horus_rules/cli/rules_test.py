@@ -6,10 +6,8 @@ from typing import Annotated
 import typer
 
 from horus_rules.cli import options
-from horus_rules.cli.common import Format, OutputFormat, print_json, reporting_errors
+from horus_rules.cli.common import FAILED, Format, OutputFormat, print_json, reporting_errors
 from horus_rules.render.terminal import console
-
-_FAILED = 1
 
 
 def test(
@@ -39,4 +37,4 @@ def test(
     else:
         print_results(results, console(), verbose)
     if results.failed:
-        raise typer.Exit(_FAILED)
+        raise typer.Exit(FAILED)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from horus_rules.cli.common import ABOVE_LIMIT, Format, OutputFormat, print_json, reporting_errors, say
+from horus_rules.cli.common import FAILED, Format, OutputFormat, print_json, reporting_errors, say
 from horus_rules.cli.progress import progress_bar
 from horus_rules.errors import HorusError
 from horus_rules.lab.verify import PILOT_NAME
@@ -111,7 +111,7 @@ def verify(
                 entries = experiments.verify(pilot, *candidates, again=again, listener=listener)
             _show(output, "experiments", entries, verdict_blocks)
             if fail_unless_kept and any(entry.verdict.result != "kept" for entry in entries):
-                raise typer.Exit(ABOVE_LIMIT)
+                raise typer.Exit(FAILED)
 
 
 def _show(output: Format, key: str, results: list[Any], blocks: Callable[[Any], Iterable["Block"]]) -> None:

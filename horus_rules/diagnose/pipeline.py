@@ -65,8 +65,7 @@ def analyse(
         checking, other = background.submit(program), None
         if baseline:
             with loading(baseline, progress) as whole:
-                # A range counts from one run's own start, and means nothing in another.
-                other = with_window(whole, Window("auto") if window.mode == "range" else window)
+                other = with_window(whole, window.for_baseline())
         with loading(inputs, progress) as whole:
             graph = with_window(whole, window, has_baseline=bool(other))
             yield Analysis(graph, checking.result(), settings, other)

@@ -25,3 +25,7 @@ class Window:
         if end is not None and end <= (start or 0):
             raise HorusError(f"The window `{text}` is empty. Its end must come after its start.")
         return cls("range", start or 0, end)
+
+    def for_baseline(self) -> "Window":
+        """A range counts from one run's own start, and means nothing in another."""
+        return Window("auto") if self.mode == "range" else self

@@ -80,6 +80,10 @@ class Block:
     def text(self, kind: str) -> str:
         return plain_text(subtrees(self.one(kind))[0])
 
+    def written(self, clause: Syntax) -> str:
+        """What follows its keyword, on one line."""
+        return self.scope.source.place(clause).one_line.removeprefix(clause.data).strip()
+
     def message(self, clause: Syntax) -> Message:
         """Adjacent strings are joined by a space."""
 

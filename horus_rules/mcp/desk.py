@@ -96,7 +96,7 @@ class Desk:
     ) -> AbstractContextManager["LoadedRun"]:
         """From the shelf, unless a file or a rule has changed since."""
         source, baseline = options.get("engine_source"), options.get("baseline")
-        hardware = [*map(self.settings.located, self.settings.hardware)]
+        hardware = self.settings.hardware_files
         files = Inputs(list_inputs(inputs), Path(source) if source else None, hardware=hardware)
         other = Inputs(list_inputs(baseline)).key if isinstance(baseline, list) and baseline else None
         key = cache.key(files.key, other, options, [module.scope.source for module in program.modules])

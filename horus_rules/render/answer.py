@@ -1,5 +1,6 @@
 """Prints the answer to a query, for people."""
 
+from collections.abc import Callable
 from typing import Any
 
 from pyarrow.types import is_integer
@@ -34,7 +35,7 @@ def print_text(result: Result, console: Console, limit: int | None) -> list[str]
         console.file.writelines(inert(value) + "\n" for value in values)
     elif is_one:
         known = {name: value for name, value in shown.to_pylist()[0].items() if value is not None or not node}
-        rows = [(name, _cell(name, value, result.units[name])) for name, value in known.items()]
+        rows = [(name, format_cell(name, value, result.units[name])) for name, value in known.items()]
         print_blocks([Labelled(rows)], console)
     else:
         columns = _columns(result, limit, shorten=True)
@@ -62,17 +63,17 @@ def _columns(result: Result, limit: int | None, shorten: bool) -> dict[str, list
     """Each column's cells, under its name."""
 
     def cell(name: str, value: Any) -> str:
-        text = "-" if value is None else _cell(name, value, result.units[name])
+        text = "-" if value is None else format_cell(name, value, result.units[name])
         return _shortened(name, text) if shorten and len(text) > _WIDEST_TEXT else inert(text)
 
     columns = result.table[:limit].to_pydict()
     return {name: [name, *(cell(name, value) for value in values)] for name, values in columns.items()}
 
 
-def _cell(name: str, value: Any, unit: str | None) -> str:
+def format_cell(name: str, value: Any, unit: str | None, moment: Callable[[int], str] = format_moment) -> str:
     field = name.rpartition(".")[2]
     if type(value) is int and field in _MOMENTS and unit == "ns":
-        return format_moment(value)
+        return moment(value)
     if type(value) is int and (field in _IDENTIFIERS or unit is None):  # with no unit it is a node's id
         return str(value)
     return format_value(value, unit)

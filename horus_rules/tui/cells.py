@@ -10,12 +10,12 @@ from horus_rules.diagnose.loaded import LoadedRun
 from horus_rules.graph.members import Field
 from horus_rules.graph.schema import NODES
 from horus_rules.lang.types import type_of, unit_of
+from horus_rules.render.answer import format_cell
 from horus_rules.render.names import short_name
 from horus_rules.tui.text import plain
 from horus_rules.tui.widgets.table import Cells, Column, Sheet
-from horus_rules.units import MS, SECOND, format_value
+from horus_rules.units import MS, SECOND
 
-_MOMENTS, _IDENTIFIERS = ("start", "end"), ("id", "pid", "thread", "stream", "line")
 _LONGEST, _SAMPLED = 200, 32
 # Where the schema's order does not put first what tells the rows apart.
 _FIRST = {
@@ -28,12 +28,7 @@ _FIRST = {
 
 
 def shown(name: str, value: Any, unit: str | None) -> str:
-    field = name.rpartition(".")[2]
-    if type(value) is int and field in _MOMENTS and unit == "ns":
-        return _moment(value)
-    if type(value) is int and (field in _IDENTIFIERS or unit is None):
-        return str(value)
-    return format_value(value, unit)
+    return format_cell(name, value, unit, _moment)
 
 
 def _moment(nanoseconds: int) -> str:

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 import horus_rules
+from horus_rules.authoring.from_query import rule_from_query
 from horus_rules.diagnose.browse import listing
 from horus_rules.diagnose.browse.links import flags_named, source_of
 from horus_rules.diagnose.browse.nearby import nearby
 from horus_rules.diagnose.browse.rows import Row
-from horus_rules.diagnose.browse.saving import rule_from_query
 from horus_rules.diagnose.browse.source import EngineSource
 from horus_rules.engines.source import build_index, write_index
 from horus_rules.graph.members import Field

@@ -17,7 +17,6 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "mod": operator.mod,
     "pow": math.pow,
     "log2": math.log2,
-    "sqrt": math.sqrt,
     "abs": abs,
     "floor": math.floor,
     "ceil": math.ceil,

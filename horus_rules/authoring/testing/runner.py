@@ -51,9 +51,7 @@ def run_test(test: Test, program: Program, settings: Settings | None = None) -> 
     chosen, place = settings or Settings(), test.scope.source.place(test.syntax)
     test, program = _overridden(test, program, chosen)
     plan, rule = read_plan(test, program), program.rules[test.rule]
-    # A range counts from one run's own start, and means nothing in another.
-    other = Window("auto") if plan.window.mode == "range" else plan.window
-    baseline = _graph(plan.baseline, other, False, chosen) if plan.baseline else None
+    baseline = _graph(plan.baseline, plan.window.for_baseline(), False, chosen) if plan.baseline else None
     analysis = Analysis(_graph(plan.given, plan.window, bool(baseline), chosen), program, chosen, baseline)
     misses, why = list(_misses(plan, rule, analysis)), None
     if misses:
@@ -76,7 +74,7 @@ def _graph(given: Given, window: Window, has_baseline: bool, settings: Settings)
     try:
         if not given.files:
             return described_graph(given.items, window, has_baseline)
-        inputs = Inputs(list_inputs(given.files), hardware=[*map(settings.located, settings.hardware)])
+        inputs = Inputs(list_inputs(given.files), hardware=settings.hardware_files)
         with loading(inputs, untold) as whole:
             return with_window(whole, window, has_baseline)
     except RuleError:

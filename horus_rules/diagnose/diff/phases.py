@@ -7,7 +7,8 @@ import numpy as np
 
 from horus_rules.diagnose.diff.noise import FEWEST, Mean, margin, move
 from horus_rules.diagnose.diff.report import KernelMove, Move, PhaseDiff
-from horus_rules.diagnose.diff.steps import BUCKETS, Sample, matching_weights, stated_sizes, steps_in
+from horus_rules.diagnose.diff.steps import BUCKETS, Sample, matching_weights, stated_sizes
+from horus_rules.diagnose.steps import steps_in
 from horus_rules.graph.model import Graph
 from horus_rules.graph.table import Array
 from horus_rules.graph.vocabulary import Phase

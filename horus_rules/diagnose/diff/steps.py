@@ -1,4 +1,4 @@
-"""Picks the steps of a phase that can be compared, and sums their time by bucket and by kernel."""
+"""Weighs the steps of a phase so that two runs compare, and sums their time by bucket and by kernel."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from horus_rules.diagnose.diff.noise import BLOCKS, Mean, blocks_of, means
 from horus_rules.graph.model import Graph
 from horus_rules.graph.table import MISSING, Array, Table, follow, groups
-from horus_rules.graph.vocabulary import FAMILIES, Cause, Phase, words
+from horus_rules.graph.vocabulary import FAMILIES, Cause, words
 
 BUCKETS = (*FAMILIES, "replay", "copy", *(f"idle.{cause}" for cause in words(Cause)))
 _NO_LOSS = (Cause.NO_REQUESTS, Cause.CUT, Cause.PROFILER, Cause.SETUP)
@@ -84,15 +84,6 @@ class Sample:
         times = means(totals, np.bincount(self.block, self.weight, BLOCKS))
         runs = np.bincount(name_of, weight) / self.weight.sum()
         return {self.graph.texts[n]: (t, r) for n, t, r in zip(names, times, runs.tolist(), strict=True)}
-
-
-def steps_in(graph: Graph, phase: Phase) -> Array:
-    """Those wholly in focus, less the cold ones if there are others. Steps on a GPU come before a host's."""
-    steps = graph["steps"]
-    chosen = (steps.phase == phase) & (steps.focus_end - steps.focus_start == steps.duration) & steps.in_focus
-    if (steps.device != MISSING).any():
-        chosen &= steps.device != MISSING
-    return np.flatnonzero(chosen & steps.warm if (chosen & steps.warm).any() else chosen)
 
 
 def matching_weights(a: Table, b: Table) -> tuple[Array, Array] | None:

@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from horus_rules.diagnose.diff.steps import steps_in
 from horus_rules.diagnose.frozen import Frozen
 from horus_rules.diagnose.pictures.roofline import Roofline, roofline
+from horus_rules.diagnose.steps import median_steps
 from horus_rules.graph.intervals import Coverage, reach_before
 from horus_rules.graph.model import Graph
-from horus_rules.graph.table import Array, Table, groups, reduce_by
+from horus_rules.graph.table import MISSING, Array, Table, groups, reduce_by
 from horus_rules.graph.vocabulary import FAMILIES, Cause, Phase, words
 
 _BINS, _STEP_BINS, _LOAD_BINS = 240, 720, 120
@@ -102,14 +102,10 @@ def _timeline(graph: Graph) -> Timeline | None:
 
 def _step(graph: Graph) -> StepDetail | None:
     devices, steps, kernels = graph["devices"], graph["steps"], graph["kernels"]
-    if not len(devices):
+    step = next(iter(median_steps(graph).values()), None)
+    if step is None or steps.device[step] == MISSING or not steps.duration[step]:
         return None
-    device = int(devices.rank.argmin())
-    own = [ids[steps.device[ids] == device] for ids in (steps_in(graph, phase) for phase in Phase)]
-    ids = max(own, key=lambda ids: (steps.warm[ids].any(), steps.duration[ids].sum()))
-    if not steps.duration[ids].all() or not len(ids):
-        return None
-    step = ids[np.argsort(steps.duration[ids], kind="stable")[len(ids) // 2]]
+    device = int(steps.device[step])
     launched = kernels.only("name", "family", "exposed")[kernels.step == step]
     names, first, name_of, counts = np.unique(launched.name, True, True, True)
     times = reduce_by(np.add, name_of, launched.exposed, len(names))

@@ -7,8 +7,9 @@ from functools import partial
 
 import numpy as np
 
+from horus_rules.diagnose.steps import median_steps
 from horus_rules.diagnose.timeline.chart import Chart, Lane, Stretch, around
-from horus_rules.diagnose.timeline.compare import median_steps, on_side
+from horus_rules.diagnose.timeline.compare import on_side
 from horus_rules.diagnose.timeline.lanes import ledger
 from horus_rules.diagnose.timeline.track import pieces_of
 from horus_rules.graph.model import Graph

@@ -5,27 +5,11 @@ from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 
-import numpy as np
-
-from horus_rules.diagnose.diff.steps import steps_in
+from horus_rules.diagnose.steps import median_steps
 from horus_rules.diagnose.timeline.chart import Chart, Lane, around
 from horus_rules.graph.model import Graph
 from horus_rules.graph.table import Table
-from horus_rules.graph.vocabulary import Phase
 from horus_rules.units import format_duration
-
-
-def median_steps(graph: Graph) -> dict[Phase, int]:
-    """For each phase its median step on the first rank or host, the phase that takes most time first."""
-    steps, devices = graph["steps"], graph["devices"]
-    if not len(steps):
-        return {}
-    first = steps.device == devices.rank.argmin() if len(devices) else steps.host == steps.host[0]
-    own = {phase: ids[first[ids]] for phase in Phase if first[ids := steps_in(graph, phase)].any()}
-    order = sorted(own, key=lambda p: (steps.warm[own[p]].any(), steps.duration[own[p]].sum()), reverse=True)
-    return {
-        p: int(own[p][np.argsort(steps.duration[own[p]], kind="stable")[len(own[p]) // 2]]) for p in order
-    }
 
 
 def compared(before: Chart, after: Chart, old: Graph, new: Graph) -> Chart:

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from horus_rules import api
+from horus_rules.authoring.from_query import rule_from_query
 from horus_rules.authoring.new import write_rule
-from horus_rules.diagnose.browse.saving import rule_from_query
 from horus_rules.errors import HorusError, InputError
 from horus_rules.lang.modules import SUFFIX
 from horus_rules.lang.program import Program, compile_program
