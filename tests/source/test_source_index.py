@@ -1,6 +1,7 @@
 import gzip
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -197,3 +198,12 @@ def test_the_file_round_trips_and_a_newer_one_is_refused(vllm, tmp_path):
     write_index(index, path)
     with pytest.raises(InputError, match="version 2"):
         read_index(path)
+
+
+def test_a_wheel_or_an_index_that_unpacks_too_far_is_refused(vllm, tmp_path, monkeypatch):
+    wheel = shutil.make_archive(str(tmp_path / "vllm"), "zip", vllm.parent)
+    write_index(build_index(vllm), index := tmp_path / "source.json.gz")
+    monkeypatch.setattr("horus_rules.limits.SOURCE_BYTES", index.stat().st_size)
+    for read, path in ((build_index, Path(wheel)), (read_index, index)):
+        with pytest.raises(InputError, match="over the limit"):
+            read(path)

@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from horus_rules import limits
 from horus_rules.errors import InputError
+from horus_rules.text_files import too_large
 
 _WHAT_TO_GIVE = "Give vLLM's or SGLang's package folder, the site-packages above it, a checkout or a wheel."
 
@@ -64,6 +66,8 @@ class Package:
             if self.path.is_dir():
                 return {file: _decode((self.path / file).read_bytes()) for file in self.files}
             with zipfile.ZipFile(self.path) as wheel:
+                if sum(wheel.getinfo(file).file_size for file in self.files) > limits.SOURCE_BYTES:
+                    raise too_large(self.path, limits.SOURCE_BYTES, "its Python source")
                 return {file: _decode(wheel.read(file)) for file in self.files}
         except _UNREADABLE as error:
             raise _unreadable(self.path, error) from None
