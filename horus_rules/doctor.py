@@ -60,6 +60,12 @@ def parts() -> Iterator[Part]:
         _OUR_EXTRA.format("agents"),
     )
     yield Part(
+        "Ray",
+        _installed("ray"),
+        "`--ray`: reading traces where they lie, and experiments on several machines",
+        _OUR_EXTRA.format("ray"),
+    )
+    yield Part(
         "lm-eval", shutil.which("lm_eval"), "Its tasks in the quality gate", "pip install 'lm-eval[api]'"
     )
     yield Part(

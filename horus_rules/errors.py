@@ -20,6 +20,10 @@ class InputError(HorusError):
         return f"{self.path}: {self.cause}{'' if self.cause.endswith('?') else '.'} {self.next_step}"
 
 
+class AbsentError(InputError):
+    """Nothing is at the path, or only an empty folder. Another node of a cluster may have it."""
+
+
 class ForeignFileError(InputError):
     """The file is of no kind that we read. In a folder it is skipped, where a damaged trace is an error."""
 
@@ -30,6 +34,9 @@ class ForeignFileError(InputError):
             "Give an Nsight Systems or PyTorch profiler trace, a capture folder, or a server's log, "
             "metrics or benchmark results, plain, gzip or zstd.",
         )
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.path, self.cause)
 
 
 class CutShortError(InputError):

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 from typer.testing import CliRunner
@@ -32,6 +33,7 @@ def test_doctor_tells_what_it_finds_from_what_is_missing(cli, tmp_path, monkeypa
         None,
         None,
     )
+    assert bool(found["Ray"]) == bool(find_spec("ray"))
     result = cli("doctor")
     assert result.exit_code == 0 and re.search(
         r"(?s)Missing.*py-spy +Who holds the GIL.*pip install py-spy", result.stdout

@@ -9,6 +9,7 @@ import typer
 from horus_rules import api
 from horus_rules.cli import options
 from horus_rules.cli.common import FAILED, print_json, reporting_errors
+from horus_rules.cli.fleet import rank_fleet
 from horus_rules.cli.formats import DOCUMENTS, ReportFormat, ReportFormatOption, print_document
 from horus_rules.cli.option_groups import Checking, with_group
 from horus_rules.cli.piped import saving_pipes
@@ -26,6 +27,16 @@ def check(
     output: ReportFormatOption = ReportFormat.TEXT,
     *,
     checking: Checking,
+    ray: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Read the inputs where they lie, on this Ray cluster's nodes."),
+    ] = None,
+    fleet: Annotated[
+        bool,
+        typer.Option(
+            "--fleet", help="Take each input as a deployment, and rank them by GPU time recoverable."
+        ),
+    ] = False,
     why: Annotated[
         str | None,
         typer.Option(metavar="RULE", help="Show that rule's values and conditions, not the report."),
@@ -44,7 +55,12 @@ def check(
             raise HorusError("--why looks at one rule, so it cannot gate a run. Drop --why or --fail-above.")
         if why and output in DOCUMENTS:
             raise HorusError(f"--why has no {output} format. Use text or json.")
-        chosen = checking.chosen(inputs)
+        if why and fleet:
+            raise HorusError("--why looks at one run. Drop --fleet, and name one deployment.")
+        chosen = checking.chosen(inputs) | api.Options(ray=ray)
+        if fleet:
+            rank_fleet(inputs, chosen, output, limit, verbose)
+            return
         result: Report | Why
         pictures = None
         saved = stack.enter_context(saving_pipes(inputs))
@@ -76,11 +92,5 @@ def _gate(report: Report, limit: float, named: str) -> None:
     if above := report.above(limit):
         print(f"Above {format_share(limit)}: {', '.join(each.rule for each in above)}", file=sys.stderr)
         raise typer.Exit(FAILED)
-    if report.partial:
-        cut = ", ".join(report.partial)
-        raise HorusError(f"{cut}: only a part could be read, so --fail-above cannot pass it. Give the whole.")
-    if report.is_empty:
-        raise HorusError(f"{named}: the input is empty of anything to judge, so --fail-above cannot pass it.")
-    if report.failed:
-        rules = ", ".join(each.rule for each in report.failed)
-        raise HorusError(f"{rules} gave no answer, so --fail-above cannot pass. Mend or --ignore that.")
+    if doubt := report.doubt(named):
+        raise HorusError(doubt)

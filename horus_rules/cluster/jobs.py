@@ -95,6 +95,15 @@ class Cluster:
         ]
         return sorted(nodes, key=lambda node: node.name)
 
+    def lost(self) -> list[str]:
+        """The names of the nodes that have left, and not come back."""
+        import ray
+
+        nodes = ray.nodes()
+        return sorted(
+            {each["NodeName"] for each in nodes} - {each["NodeName"] for each in nodes if each["Alive"]}
+        )
+
     def start(
         self, node: Node, function: Callable[..., Result], *arguments: object, retries: int = 3, gpus: int = 0
     ) -> Job[Result]:

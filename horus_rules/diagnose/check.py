@@ -66,6 +66,7 @@ def diagnose(analysis: Analysis, advance: Callable[[float], None]) -> report.Rep
         ),
         warnings=warnings,
         partial=[*notes.partial, *(other.partial if other else ())],
+        lost_nodes=sorted({*notes.lost_nodes, *(other.lost_nodes if other else ())}),
     )
 
 

@@ -24,6 +24,11 @@ Basis = Literal["measured", "inferred", "estimated"]
 Cost = Literal["low", "medium", "high"]
 Confidence = Literal["high", "medium", "low"]
 
+LOST_NODES = (
+    "a node has left the cluster, perhaps with some of the input, so --fail-above cannot pass. "
+    "Bring it back, or name the nodes that are meant, as NODE:PATH."
+)
+
 
 class Metric(Frozen):
     value: bool | int | float | str
@@ -222,6 +227,7 @@ class Report(Frozen):
     costs: CostLedger | None = None
     costs_need: list[Missing] = Field(default_factory=list)
     partial: list[str] = Field(default_factory=list)  # inputs that were cut short, and judged in part
+    lost_nodes: list[str] = Field(default_factory=list)  # that left the cluster, perhaps with some inputs
 
     def above(self, limit: float) -> list[Finding]:
         """What `--fail-above` fails on. A symptom counts while one of its causes is reported."""
@@ -239,6 +245,20 @@ class Report(Frozen):
     @property
     def is_empty(self) -> bool:
         return not (self.devices or self.is_judged)
+
+    def doubt(self, named: str) -> str | None:
+        """Why `--fail-above` cannot pass it, even with no bound above the limit."""
+        if self.partial:
+            cut = ", ".join(self.partial)
+            return f"{cut}: only a part could be read, so --fail-above cannot pass it. Give the whole."
+        if self.lost_nodes:
+            return f"{named}: {LOST_NODES}"
+        if self.is_empty:
+            return f"{named}: the input is empty of anything to judge, so --fail-above cannot pass it."
+        if self.failed:
+            rules = ", ".join(each.rule for each in self.failed)
+            return f"{rules} gave no answer, so --fail-above cannot pass. Mend or --ignore that."
+        return None
 
 
 def ceiling_of(bound: float | None) -> float | None:

@@ -68,6 +68,12 @@ def outcomes(rule: Rule, analysis: Analysis) -> list[Outcome]:
     return sorted(found, key=lambda outcome: -(outcome.bound or 0))
 
 
+def firing(rule: Rule, analysis: Analysis) -> list[Outcome]:
+    """Those that its finding is about."""
+    fired = (each for each in outcomes(rule, analysis) if each.fires and not each.lacking)
+    return [each for each in fired if not _failed_guard(list(rule.guards), each.subject)]
+
+
 def name_of(subject: Subject) -> str:
     graph, row = subject.analysis.graph, subject.row_id
     match subject.rows.element.type:

@@ -40,6 +40,7 @@ class Notes:
     inputs: list[tuple[str, str]] = field(default_factory=list)  # path and kind
     warnings: list[str] = field(default_factory=list)
     partial: list[str] = field(default_factory=list)  # the inputs that were cut short
+    lost_nodes: list[str] = field(default_factory=list)
     engine: str | None = None
     source_engine: str | None = None  # the engine whose source was indexed, if any was
     source_version: str | None = None

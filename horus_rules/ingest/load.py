@@ -11,7 +11,7 @@ from horus_rules.ingest.collectives import match_collectives
 from horus_rules.ingest.derive.assemble import assemble
 from horus_rules.ingest.derive.passes import describe_passes
 from horus_rules.ingest.fragments import end_together
-from horus_rules.ingest.inputs import Inputs
+from horus_rules.ingest.inputs import Inputs, common_nodes, lost_warning
 from horus_rules.ingest.merge import merge
 from horus_rules.ingest.oddities import oddities_of_file, oddities_of_servers, oddities_of_traces
 from horus_rules.ingest.ranks import assign_ranks
@@ -32,7 +32,7 @@ def load(inputs: Inputs, progress: Progress) -> Graph:
         first = inputs.files[0]
         raise ForeignFileError(first.folder or first.path, "the folder holds no trace, log or metrics")
     file_warnings = [
-        f"{part.file.path.name}: {warning}" if len(found.kinds) > 1 else warning
+        f"{part.path.name}: {warning}" if len(found.kinds) > 1 else warning
         for part in parts
         for warning in (*part.graph.notes.warnings, *oddities_of_file(part.graph))
     ]
@@ -43,12 +43,13 @@ def load(inputs: Inputs, progress: Progress) -> Graph:
     clues = [clue for part in parts for clue in part.clues]
     ranks = assign_ranks(clues)
     devices.rank = np.arange(len(devices)) if ranks is None else np.array(ranks, np.int64)
-    # The same GPU index twice is the sign of several machines.
-    if len({clue.device for clue in clues}) < len(clues):
+    on_several_nodes = common_nodes(found.files[part.path] for part in parts) == []
+    # The same GPU index twice is also a sign of several machines.
+    if on_several_nodes or len({clue.device for clue in clues}) < len(clues):
         line_up(graph, sizes)
     else:
         match_collectives(graph["kernels"], several_clocks=False)
-    end_together(graph, [part.is_cut for part in parts for _ in part.clues])
+    end_together(graph, [bool(part.cut) for part in parts for _ in part.clues])
     add_servers(graph, servers.all, found.records, found.index, inputs.hardware, inputs.gpu)
     describe_passes(graph)
 
@@ -60,7 +61,9 @@ def load(inputs: Inputs, progress: Progress) -> Graph:
         for number, start in enumerate(found.starts, 1)
     ]
     notes.partial = [*map(str, found.partial)]
+    notes.lost_nodes = [*inputs.lost_nodes]
     notes.warnings = [
+        *lost_warning(inputs.lost_nodes),
         *(f"{path.name}: " * (len(found.kinds) > 1) + said for path, said in found.partial.items()),
         *(oddities_of_traces(graph, [line for part in parts for line in part.diagnostics]) if parts else ()),
         *oddities_of_servers(graph, found.index),

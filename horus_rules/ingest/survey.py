@@ -9,15 +9,29 @@ from horus_rules.engines.source import SourceIndex, build_index, read_index
 from horus_rules.errors import ForeignFileError, HorusError
 from horus_rules.ingest.facts import Facts, Format
 from horus_rules.ingest.files import Kind, kind_of
+from horus_rules.ingest.in_place import read_each, read_one
 from horus_rules.ingest.inputs import InputFile
 from horus_rules.ingest.readers import recording
 from horus_rules.ingest.records.text import read_head
 from horus_rules.ingest.server.grouping import LOG, Record
 from horus_rules.units import counted
 
+_INDEX = "source-index"
+
+
+@dataclass(frozen=True)
+class _Content:
+    """What one file turns out to be."""
+
+    kind: str
+    trace: Kind | None = None
+    recorded: recording.Recording | None = None
+    starts: list[Facts] = field(default_factory=list)
+
 
 @dataclass
 class Survey:
+    files: dict[Path, InputFile]
     traces: list[tuple[InputFile, Kind]] = field(default_factory=list)
     records: list[Record] = field(default_factory=list)
     recordings: dict[Path, recording.Recording] = field(default_factory=dict)
@@ -44,13 +58,11 @@ class Survey:
 
 
 def survey(files: Sequence[InputFile], engine_source: Path | None, run: int | None) -> Survey:
-    found, paths = Survey(), {file.path for file in files}
-    for file in files:
-        try:
-            _sort(file, found, paths, run)
-        except ForeignFileError:
-            if not file.folder:
-                raise
+    found = Survey({file.path: file for file in files})
+    for file, content in zip(files, read_each([(file, _look_into) for file in files]), strict=True):
+        if content:
+            _sort(file, content, found, run)
+        else:
             found.skip(file.path, "not a kind that is read")
     if run not in (None, 1) and not found.starts:
         raise HorusError(f"There is no run {run}: no input is a log with several server starts.")
@@ -67,25 +79,37 @@ def _is_index(head: str) -> bool:
     return '"horus-source-index"' in head[:64]
 
 
-def _sort(file: InputFile, found: Survey, paths: set[Path], run: int | None) -> None:
-    path, kind = file.path, kind_of(file.path)
+def _look_into(path: Path) -> _Content:
+    kind = kind_of(path)
     head = read_head(path) if kind in ("kineto", None) else ""
-    if kind == "nsys-rep" and file.folder and path.with_suffix(".sqlite") in paths:
-        found.skip(file.path, "its export is beside it")
-    elif recording.recognises(head):
-        found.recordings[path], found.kinds[path] = recording.read_recording(path), "recorder"
-        if cut := found.recordings[path].cut:
-            found.partial[path] = cut
-    elif _is_index(head):
-        found.index, found.kinds[path] = found.index or read_index(path), "source-index"
-    elif head and not (kind and '"traceEvents"' in head) and (form := _format_of(head)):
-        found.records += (Record(path, form.kind, facts) for facts in _one_start(path, form, found, run))
-        found.kinds[path] = form.kind
-    elif kind:
-        found.traces.append((file, kind))
-        found.kinds[path] = kind
+    if recording.recognises(head):
+        return _Content("recorder", recorded=recording.read_recording(path))
+    if _is_index(head):
+        return _Content(_INDEX)
+    if head and not (kind and '"traceEvents"' in head) and (form := _format_of(head)):
+        return _Content(form.kind, starts=form.read(path))
+    if kind:
+        return _Content(kind, trace=kind)
+    raise ForeignFileError(path, "this is not a trace, log, metrics dump or benchmark result")
+
+
+def _sort(file: InputFile, content: _Content, found: Survey, run: int | None) -> None:
+    path = file.path
+    found.kinds[path] = content.kind
+    if content.trace == "nsys-rep" and file.folder and path.with_suffix(".sqlite") in found.files:
+        found.skip(path, "its export is beside it")
+    elif content.trace:
+        found.traces.append((file, content.trace))
+    elif content.recorded:
+        found.recordings[path] = content.recorded
+        if content.recorded.cut:
+            found.partial[path] = content.recorded.cut
+    elif content.kind == _INDEX:
+        found.index = found.index or read_one(file, read_index)
     else:
-        raise ForeignFileError(path, "this is not a trace, log, metrics dump or benchmark result")
+        found.records += (
+            Record(path, content.kind, facts) for facts in _one_start(path, content, found, run)
+        )
 
 
 def _format_of(head: str) -> Format | None:
@@ -95,11 +119,11 @@ def _format_of(head: str) -> Format | None:
     return format_of(head)
 
 
-def _one_start(path: Path, form: Format, found: Survey, run: int | None) -> list[Facts]:
-    starts = form.read(path)
+def _one_start(path: Path, content: _Content, found: Survey, run: int | None) -> list[Facts]:
+    starts = content.starts
     if starts and starts[-1].cut:
         found.partial[path] = starts[-1].cut
-    if len(starts) < 2 or form.kind != LOG:
+    if len(starts) < 2 or content.kind != LOG:
         return starts
     if run is not None and not 1 <= run <= len(starts):
         raise HorusError(f"{path}: there is no run {run}. The log has {len(starts)} server starts.")

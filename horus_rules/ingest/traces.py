@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from horus_rules.errors import ForeignFileError
 from horus_rules.graph.model import Graph
+from horus_rules.graph.table import Table
 from horus_rules.ingest.derive.assemble import assemble
 from horus_rules.ingest.files import Advance, Kind
 from horus_rules.ingest.fragments import keep_trusted
-from horus_rules.ingest.inputs import InputFile
+from horus_rules.ingest.in_place import read_each
 from horus_rules.ingest.merge import shift
 from horus_rules.ingest.ranks import RankClues, rank_clues
 from horus_rules.ingest.server.grouping import Servers
@@ -25,48 +25,69 @@ _READING = 0.85  # of a file's time; the rest is deriving
 
 @dataclass
 class Part:
-    file: InputFile
+    path: Path
     graph: Graph
     clues: list[RankClues]
     diagnostics: list[str]
     base: int
-    is_cut: bool
+    cut: str | None  # as in `Trace`
 
 
 def read_traces(found: Survey, servers: Servers, progress: Progress) -> list[Part]:
     def advance(name: str, done: float, share: float, read: float) -> None:
         progress(f"Reading {name}", done + share * read * _READING)
 
-    sizes = np.array([file.path.stat().st_size + 1 for file, _ in found.traces])
+    sizes = np.array([file.size + 1 for file, _ in found.traces])
     shares = sizes / max(sizes.sum(), 1)
-    parts = []
+    reads, advances = [], []
     for (file, kind), share, done in zip(found.traces, shares, np.cumsum(shares) - shares, strict=True):
-        try:
-            trace = _read(file.path, kind, partial(advance, file.path.name, done, share))
-        except ForeignFileError:
-            if not file.folder:
-                raise
+        server = servers.index_of(file.path)
+        pauses = (
+            [] if server is None else [(each.pid, each.pauses) for each in servers.all[server].recordings]
+        )
+        advances.append(partial(advance, file.path.name, done, share))
+        reads.append(
+            (file, partial(_part, file.path, kind, server, pauses, None if file.remote else advances[-1]))
+        )
+
+    parts = []
+    for (file, _), tell, part in zip(reads, advances, read_each(reads), strict=True):
+        tell(1)
+        if part is None:
             found.skip(file.path, "not a kind that is read")
             continue
-        if trace.cut:
-            keep_trusted(trace)
-            found.partial[file.path] = trace.cut
-        server = servers.index_of(file.path)
-        add_collections(trace, [] if server is None else servers.all[server].recordings)
-        graph = assemble(trace)
-        if server is not None:
-            graph["hosts"].server[:] = server
-        clues = rank_clues(trace, graph["devices"].host.tolist())
-        parts.append(Part(file, graph, clues, trace.diagnostics, trace.base, bool(trace.cut)))
+        if part.cut:
+            found.partial[file.path] = part.cut
+        parts.append(part)
     _lend_base(parts)
     return _without_doubles(parts, found)
+
+
+def _part(
+    name: Path,
+    kind: Kind,
+    server: int | None,
+    pauses: list[tuple[int, Table]],
+    advance: Advance | None,
+    path: Path,
+) -> Part:
+    """All that needs only the one file, so it can run on the node that has it."""
+    trace = _read(path, kind, advance or (lambda share: None))
+    if trace.cut:
+        keep_trusted(trace)
+    add_collections(trace, pauses)
+    graph = assemble(trace)
+    if server is not None:
+        graph["hosts"].server[:] = server
+    clues = rank_clues(trace, graph["devices"].host.tolist())
+    return Part(name, graph, clues, trace.diagnostics, trace.base, trace.cut)
 
 
 def _lend_base(parts: list[Part]) -> None:
     """Some versions write the clock's base after the events, where a cut loses it. Ranks share theirs."""
     if len(bases := {part.base for part in parts} - {0}) == 1:
         for part in parts:
-            if part.is_cut and not part.base and len(part.graph["devices"]):
+            if part.cut and not part.base and len(part.graph["devices"]):
                 shift(part.graph, *bases)
 
 
@@ -93,25 +114,25 @@ def _without_doubles(parts: list[Part], found: Survey) -> list[Part]:
     for part in sorted(parts, key=lambda part: -len(part.graph["devices"])):
         recordings = _recordings(part.graph)
         if any_serving and part.graph.notes.graph_capture_only:
-            found.skip(part.file.path, "graph capture, not serving")
-        elif part.file in cut_copies:
-            found.skip(part.file.path, "the start of another input")
+            found.skip(part.path, "graph capture, not serving")
+        elif part.path in cut_copies:
+            found.skip(part.path, "the start of another input")
         elif recordings and (recordings <= merged or (recordings, part.clues) in singles):
-            found.skip(part.file.path, "the same recording as another input")
+            found.skip(part.path, "the same recording as another input")
         else:
             merged |= recordings if len(recordings) > 1 else set()
             singles.append((recordings, part.clues))
-            kept.append(part.file)
-    return [part for part in parts if part.file in kept]
+            kept.append(part.path)
+    return [part for part in parts if part.path in kept]
 
 
-def _cut_copies(parts: list[Part]) -> list[InputFile]:
+def _cut_copies(parts: list[Part]) -> list[Path]:
     """Such as a file that is still being compressed. Its processes and their starts are in whole files."""
-    if not any(part.is_cut for part in parts):
+    if not any(part.cut for part in parts):
         return []
     starts = [(part, {each[:2] for each in _recordings(part.graph)}) for part in parts]
-    whole = {each for part, own in starts if not part.is_cut for each in own}
-    return [part.file for part, own in starts if part.is_cut and own and own <= whole]
+    whole = {each for part, own in starts if not part.cut for each in own}
+    return [part.path for part, own in starts if part.cut and own and own <= whole]
 
 
 def _recordings(graph: Graph) -> set[tuple[int, ...]]:

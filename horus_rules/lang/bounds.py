@@ -25,6 +25,14 @@ def as_share_of(subject: Scalar) -> Callable[[Value], Scalar]:
     return as_share
 
 
+def intervals_of(bound: Scalar) -> Collection | None:
+    """Where its time lies, as `focus_start` and `focus_end`, if it is all that some events cover."""
+    match bound:
+        case Op("/", (ir.Aggregate("covered" | "covered_apart", over), ir.Get(_, "window"))):
+            return over
+    return None
+
+
 def _window_for(time: Value, subject: Scalar) -> Scalar:
     """A trace is a moment of a server's life, so time in one is no share of the other's window."""
     read = tables_read(time)

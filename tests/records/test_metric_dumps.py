@@ -1,7 +1,7 @@
 import pytest
 
 from horus_rules.errors import InputError
-from horus_rules.ingest.records.prometheus import combine_dumps, facts_from_dumps
+from horus_rules.ingest.records.prometheus import combine_dumps, facts_from_dumps, read_dump
 from horus_rules.units import SECOND
 from tests.records.reading import figures, read_written
 
@@ -48,9 +48,11 @@ def test_only_dumps_of_one_start_combine(tmp_path):
         "prose": "no",
     }.items():
         (tmp_path / name).write_text(text)
-    assert figures(combine_dumps([tmp_path / "b", tmp_path / "a"])) == {"generated_tokens": 300}
-    assert combine_dumps([tmp_path / "a", tmp_path / "restarted"]) is None
-    assert combine_dumps([tmp_path / "a", tmp_path / "prose"]) is None
+    assert figures(combine_dumps([read_dump(tmp_path / "b"), read_dump(tmp_path / "a")])) == {
+        "generated_tokens": 300
+    }
+    assert combine_dumps([read_dump(tmp_path / "a"), read_dump(tmp_path / "restarted")]) is None
+    assert combine_dumps([read_dump(tmp_path / "a"), read_dump(tmp_path / "prose")]) is None
 
 
 def test_sglang_counts_each_replica_once_and_starts_its_counters_late():

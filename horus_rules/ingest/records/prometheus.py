@@ -34,14 +34,19 @@ def facts_from_dumps(dumps: Sequence[tuple[int | None, str]]) -> Facts:
     return facts_from_scrapes(_in_order([scrape for time, text in dumps for scrape in _scrapes(text, time)]))
 
 
-def combine_dumps(paths: Sequence[Path]) -> Facts | None:
+def read_dump(path: Path) -> str:
+    """Empty for a file of another kind."""
+    return read_text(path) if recognises(read_head(path)) else ""
+
+
+def combine_dumps(texts: Sequence[str]) -> Facts | None:
     """The stretch between several files, or None unless they are of one start of one server."""
-    if not all(recognises(read_head(path)) for path in paths):
+    files = [_scrapes(text) for text in texts]
+    if not all(files):
         return None
-    files = [_scrapes(read_text(path)) for path in paths]
     scrapes = _in_order([scrape for file in files for scrape in file])
     servers = {(s.facts.engine, s.facts.model, s.facts.role, s.facts.kv_tokens) for s in scrapes}
-    if not all(files) or len(servers) != 1 or any(_other_server(*pair) for pair in pairwise(scrapes)):
+    if len(servers) != 1 or any(_other_server(*pair) for pair in pairwise(scrapes)):
         return None
     return facts_from_scrapes(scrapes)
 

@@ -1,5 +1,6 @@
 """Gives each server its records, less those that would count twice or are about another server."""
 
+from horus_rules.ingest.in_place import read_one
 from horus_rules.ingest.server.grouping import DUMP, MANIFEST, Record, Server, Servers
 from horus_rules.ingest.survey import Survey
 from horus_rules.masking import mask_text
@@ -18,7 +19,7 @@ def reconcile(found: Survey) -> Servers:
         for manifest in (record.path for record in server.shared if record.kind == MANIFEST):
             from horus_rules.ingest.records.capture import measured_period
 
-            server.measured = measured_period(manifest)
+            server.measured = read_one(found.files[manifest], measured_period)
 
     said = [(record.path, record.facts.warnings) for record in found.records]
     for path, warnings in (*said, *((path, each.warnings) for path, each in found.recordings.items())):
@@ -50,10 +51,10 @@ def _pair_dumps(server: Server, found: Survey) -> None:
     dumps = [record for record in server.records if record.kind == DUMP]
     if len(dumps) < 2:
         return
-    from horus_rules.ingest.records.prometheus import combine_dumps
+    from horus_rules.ingest.records.prometheus import combine_dumps, read_dump
 
     dumps.sort(key=lambda dump: dump.path.absolute().parent != server.home)  # a capture's own come first
-    if combined := combine_dumps([dump.path for dump in dumps]):
+    if combined := combine_dumps([read_one(found.files[dump.path], read_dump) for dump in dumps]):
         kept = Record(dumps[-1].path, DUMP, combined)
     else:
         kept = dumps[0]

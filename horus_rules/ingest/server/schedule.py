@@ -17,17 +17,17 @@ from horus_rules.units import counted
 _TABLES = ("batches", "requests", "turns", "kv_allocations")
 
 
-def add_collections(trace: Trace, recordings: Sequence[Recording]) -> None:
-    """Puts the recorded garbage collections among the trace's spans, where they can explain its gaps."""
+def add_collections(trace: Trace, pauses_of: Sequence[tuple[int, Table]]) -> None:
+    """Puts each process's garbage collections among the trace's spans, where they can explain its gaps."""
     pids = [host.pid for host in trace.hosts]
     recorded = [table for table in (trace.spans, trace.calls) if len(table)]
-    for recording in recordings:
-        if recording.pid in pids and recorded:
+    for pid, pauses in pauses_of:
+        if pid in pids and recorded:
             first, last = min(t.start.min() for t in recorded), max(t.end.max() for t in recorded)
-            during = recording.pauses[(recording.pauses.end > first) & (recording.pauses.start < last)]
+            during = pauses[(pauses.end > first) & (pauses.start < last)]
             span = {
                 "name": trace.texts.add("Python GC"),
-                "host": pids.index(recording.pid),
+                "host": pids.index(pid),
                 "kind": SpanKind.RANGE,
             }
             trace.spans = concat(

@@ -15,30 +15,41 @@ from horus_rules.lab.verify.notebook import Entry, Notebook
 from horus_rules.lab.verify.records import Design, Run, Served, finished
 
 FlagValues = Mapping[str, tuple[str | None, str | None]]  # requested and effective
+_Stated = tuple[FlagValues, list[dict[str, str]]]  # and the effective flags in each of a capture's files
 F = TypeVar("F", bound=Finding)
 
 _SAME_CACHE, _SAME_LOAD = 0.05, 0.2
 
 
-def with_verdicts(report: Report, notebook: Path, flags: Callable[[], FlagValues]) -> Report:
+def read_flags(path: Path) -> Flags:
+    return read_document(path, Flags)
+
+
+def with_verdicts(
+    report: Report, notebook: Path, flags: Callable[[], FlagValues], read: Callable[[Path], Flags]
+) -> Report:
     """A notebook that cannot be read costs the verdicts, and not the report."""
+
+    @cache
+    def stated() -> _Stated:
+        return flags(), [read(Path(each.path)).effective for each in report.inputs if each.kind == "flags"]
+
     try:
-        return _with_verdicts(report, Notebook(notebook), flags)
+        return _with_verdicts(report, Notebook(notebook), stated)
     except InputError as error:
         return report.model_copy(
             update={"warnings": [f"Every finding stays a DRAFT. {error}", *report.warnings]}
         )
 
 
-def _with_verdicts(report: Report, notebook: Notebook, flags: Callable[[], FlagValues]) -> Report:
+def _with_verdicts(report: Report, notebook: Notebook, stated: Callable[[], _Stated]) -> Report:
     rules = {finding.rule for finding in (*report.findings, *report.superseded, *report.suppressed)}
     latest: dict[str, tuple[Entry, list[Run]]] = {}
-    once = cache(flags)
     for entry in notebook.entries():
         if entry.design.claim and entry.design.claim.rule in rules:
             controls = [run for run in finished(notebook.runs(entry.id), arm="control") if run.served]
             has_a_result = entry.verdict.result != "open" or entry.verdict.ratio
-            if has_a_result and controls and _is_same_deployment(report, entry.design, controls, once):
+            if has_a_result and controls and _is_same_deployment(report, entry.design, controls, stated):
                 latest[entry.key] = entry, controls
 
     def marked(finding: F) -> F:
@@ -89,7 +100,7 @@ def _trial(entry: Entry, same_load: bool | None) -> Trial:
 
 
 def _is_same_deployment(
-    report: Report, design: Design, controls: list[Run], flags: Callable[[], FlagValues]
+    report: Report, design: Design, controls: list[Run], stated: Callable[[], _Stated]
 ) -> bool:
     """Where the input does not say enough to tell, it is not. The first start is the one with no pin."""
     run, first, served = report.run, controls[0], controls[0].served
@@ -103,10 +114,7 @@ def _is_same_deployment(
     if run.kv_tokens and abs(run.kv_tokens / (served.cache.stated or served.cache.tokens) - 1) > _SAME_CACHE:
         return False
 
-    shown = [
-        read_document(Path(each.path), Flags).effective for each in report.inputs if each.kind == "flags"
-    ]
-    known = flags()
+    known, shown = stated()
     says_enough = bool(shown) or any(requested for requested, _ in known.values())
     return (
         says_enough

@@ -1,0 +1,148 @@
+"""Turns what the user named into a list of files, wherever on a cluster they lie."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from horus_rules.cluster import Cluster, Node, NodeLostError
+from horus_rules.errors import AbsentError, HorusError, InputError
+from horus_rules.ingest.inputs import NO_INPUT, InputFile, Remote, matches, natural_order
+from horus_rules.ingest.sightings import Found, Sighting, look_for
+
+_EACH_NODE = "*"
+
+
+@dataclass
+class Match:
+    """A file or folder that an input names, with what each node has there."""
+
+    name: Path
+    where: str | None = None  # what came before a colon
+    found: dict[Node, list[Sighting] | InputError] = field(default_factory=dict)
+
+    @property
+    def identity(self) -> frozenset[object]:
+        """Equal for two names of the same files."""
+        return frozenset((each.stored, each.modified, each.head, each.tail) for _, each in _sightings(self))
+
+
+@dataclass
+class _File:
+    sighting: Sighting
+    nodes: list[Node]
+    is_of_one_node: bool
+
+    @property
+    def path(self) -> Path:
+        return self.sighting.file.path
+
+
+def find(cluster: Cluster, inputs: Sequence[Path]) -> list[Match]:
+    """An input is a path or a pattern. After `NODE:` it is that node's, and after `*:` each node's apart."""
+    nodes = cluster.nodes()
+    parsed = [_parse(each, nodes) for each in inputs]
+    wanted = [(path, _base(path)) for _, path in parsed]
+    seen = {}
+    for job in [cluster.start(node, look_for, wanted) for node in nodes]:
+        with suppress(NodeLostError):  # `lost_with` tells of it
+            seen[job.node] = job.result()
+    return [
+        match
+        for number, (given, (where, _)) in enumerate(zip(inputs, parsed, strict=True))
+        for match in _matches(where, {node: seen[node][number] for node in seen}) or [Match(given)]
+    ]
+
+
+def files_of(cluster: Cluster, found: Sequence[Match]) -> list[InputFile]:
+    """Each once, however many nodes see it. Paths say the node only if they would be ambiguous without."""
+    files = list(_distinct(found, Sighting.is_copy))
+    if not files:
+        raise HorusError(NO_INPUT)
+    if len({each.path for each in files}) == len(files):
+        return [_input_file(cluster, each, each.is_of_one_node) for each in files]
+    # Each node has a run of its own there, whose small files may well equal another's.
+    files = list(_distinct(found, Sighting.is_same_file))
+    at_path = Counter(each.path for each in files)
+    return [_input_file(cluster, each, len(each.nodes) == 1 or at_path[each.path] > 1) for each in files]
+
+
+def lost_with(cluster: Cluster, found: Iterable[Match]) -> list[str]:
+    """The nodes that have left, unless each input names its node or is on a disk that all share."""
+    alive = len(cluster.nodes())
+
+    def is_shared(match: Match) -> bool:
+        is_everywhere = sum(isinstance(each, list) for each in match.found.values()) == alive > 1
+        return is_everywhere and all(
+            len(each.nodes) == alive for each in _distinct([match], Sighting.is_same_file)
+        )
+
+    lost = cluster.lost()
+    return (
+        lost
+        if lost and not all(match.where not in (None, _EACH_NODE) or is_shared(match) for match in found)
+        else []
+    )
+
+
+def _parse(given: Path, nodes: Sequence[Node]) -> tuple[str | None, Path]:
+    for name in (_EACH_NODE, *(node.name for node in nodes)):
+        if str(given).startswith(f"{name}:"):
+            return name, Path(str(given).removeprefix(f"{name}:"))
+    return None, given
+
+
+def _on(node: Node, path: Path) -> Path:
+    return Path(f"{node.name}:{path}")
+
+
+def _base(path: Path) -> Path:
+    """A relative path counts from here if it is here, and otherwise from where Ray runs on each node."""
+    return Path.cwd() if os.path.lexists(matches(path)[0]) else Path()
+
+
+def _matches(where: str | None, seen: dict[Node, Found]) -> list[Match]:
+    by_name: dict[Path, Match] = {}
+    for node, found in seen.items():
+        for path, sightings in found.items() if where in (None, _EACH_NODE, node.name) else ():
+            name = _on(node, path) if where else path
+            by_name.setdefault(name, Match(name, where)).found[node] = sightings
+    return [by_name[name] for name in sorted(by_name, key=natural_order)]
+
+
+def _distinct(found: Iterable[Match], is_same: Callable[[Sighting, Sighting], bool]) -> Iterator[_File]:
+    known: defaultdict[Path, list[_File]] = defaultdict(list)
+    for match in found:
+        new = []
+        for node, sighting in _sightings(match):
+            alike = known[sighting.stored]
+            if not (same := next((each for each in alike if is_same(each.sighting, sighting)), None)):
+                alike.append(_File(sighting, [node], match.where is not None))
+                new.append(alike[-1])
+            elif node not in same.nodes and sighting.opened == same.sighting.opened:
+                same.nodes.append(node)
+        yield from sorted(new, key=lambda each: [*map(natural_order, each.path.parts)])
+
+
+def _sightings(match: Match) -> Iterator[tuple[Node, Sighting]]:
+    if not match.found:
+        next_step = "Check the path, and give it in full. A node's name is as `ray list nodes` has it."
+        raise AbsentError(match.name, "no node that is in the cluster now has a file there", next_step)
+    for node, sightings in match.found.items():
+        if isinstance(sightings, InputError):
+            raise InputError(_on(node, sightings.path), sightings.cause, sightings.next_step)
+        yield from ((node, sighting) for sighting in sightings)
+
+
+def _input_file(cluster: Cluster, found: _File, names_its_node: bool) -> InputFile:
+    sighting, (node, *others) = found.sighting, found.nodes
+    path, folder = sighting.file.path, sighting.file.folder
+    address = path if others else _on(node, path)
+    if names_its_node:
+        path, folder = _on(node, path), folder and _on(node, folder)
+    fingerprint = repr((sighting, [each.name for each in found.nodes]))
+    return InputFile(
+        path, folder, Remote(cluster, (node, *others), sighting.opened, address, sighting.size, fingerprint)
+    )
