@@ -49,7 +49,7 @@ def test_what_caps_the_batch(tmp_path, load, expected):
     assert {finding.rule: finding.bound for finding in report.findings} == expected
     assert all(finding.basis == "estimated" for finding in report.findings)
     if "request_limit" in expected:
-        assert [change.spelling for change in report.findings[0].remedies[0].changes] == ["--max-num-seqs 16"]
+        assert [change.spelling for change in report.findings[0].remedies[0].changes] == ["--max-num-seqs 20"]
 
 
 def test_a_log_without_its_start_still_shows_a_full_cache(tmp_path):

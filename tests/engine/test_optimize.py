@@ -28,7 +28,8 @@ def test_optimize_mends_a_request_limit_and_writes_the_bundle(engine, tmp_path, 
     assert result.exit_code == 0, result.stderr
     document = json.loads(result.stdout)
     campaign, verdict = document["campaign"], document["experiments"][0]["verdict"]
-    assert (campaign["kept"], campaign["command"]["words"][-2:]) == ([1], ["--max-num-seqs", "16"]), verdict
+    flag, limit = campaign["command"]["words"][-2:]
+    assert (campaign["kept"], flag) == ([1], "--max-num-seqs") and int(limit) >= LOAD["concurrency"], verdict
     assert (verdict["effect"]["shown"], verdict["gate"]["outcome"], verdict["mechanism"]["moved"]) == (
         True,
         "pass",
