@@ -15,12 +15,16 @@ from horus_rules.api import PathLike
 from horus_rules.diagnose.answers import Answer
 from horus_rules.errors import HorusError, InputError
 from horus_rules.lab.verify import NOTEBOOK_NAME, PILOT_NAME, draft
+from horus_rules.lab.verify.bench import Bench
 from horus_rules.lab.verify.experiment import Experiment, design_experiments
 from horus_rules.lab.verify.notebook import Entry, Notebook, State
+from horus_rules.lab.verify.occupying import occupying
 from horus_rules.lab.verify.pilot import Candidate, Pilot, read_pilot
 from horus_rules.lab.verify.preview import Preview, preview
-from horus_rules.lab.verify.records import Run
-from horus_rules.lab.verify.session import Interrupted, Listener, Session, enter, occupying
+from horus_rules.lab.verify.records import Machine, Run, finished, last_node
+from horus_rules.lab.verify.scratch import scratch_name
+from horus_rules.lab.verify.session import Listener, Session, enter
+from horus_rules.lab.verify.site import Interrupted, Nodes
 from horus_rules.lab.verify.verdict import Verdict
 from horus_rules.lab.verify.workspace import InUseError, Live, Workspace
 from horus_rules.masking import Masker, secrets_in
@@ -34,6 +38,7 @@ __all__ = [
     "Interrupted",
     "Listener",
     "Live",
+    "Nodes",
     "Notebook",
     "Preview",
     "Run",
@@ -70,24 +75,31 @@ def init(*evidence: PathLike, command: Sequence[str] = (), output: PathLike = PI
     return path
 
 
-def plan(pilot: PathLike, *candidates: Candidate, again: bool = False) -> list[Preview]:
+def plan(
+    pilot: PathLike, *candidates: Candidate, again: bool = False, nodes: Nodes | None = None
+) -> list[Preview]:
     """What `verify` would run, and its cost. Starts and writes nothing."""
     read = read_pilot(Path(pilot))
     notebook = Notebook(read.notebook) if read.notebook.exists() else None
-    return [preview(experiment, notebook, again) for experiment in _designed(read, candidates)]
+    return [preview(experiment, notebook, again) for experiment in _designed(read, candidates, nodes)]
 
 
 def verify(
-    pilot: PathLike, *candidates: Candidate, again: bool = False, listener: Listener | None = None
+    pilot: PathLike,
+    *candidates: Candidate,
+    again: bool = False,
+    listener: Listener | None = None,
+    nodes: Nodes | None = None,
 ) -> list[Entry]:
     """Tests each candidate: those given, else the pilot file's, else the first finding's remedy.
 
-    An experiment that the notebook has is resumed, unless `again`. Raises `Interrupted` on a signal.
+    An experiment that the notebook has is resumed, unless `again`. With `nodes`, the servers run on
+    those of a Ray cluster, several candidates at once. Raises `Interrupted` on a signal.
     """
     read = read_pilot(Path(pilot))
-    experiments, notebook = _designed(read, candidates), Notebook(read.notebook, create=True)
+    experiments, notebook = _designed(read, candidates, nodes), Notebook(read.notebook, create=True)
     with Workspace(notebook.path).held():
-        return _run(read, notebook, experiments, listener, "started", again)
+        return _run(read, notebook, experiments, listener, "started", again, nodes)
 
 
 def enqueue(pilot: PathLike, *candidates: Candidate, again: bool = False) -> list[Entry]:
@@ -114,6 +126,10 @@ def resume(notebook: Notebook, experiment: int) -> None:
         raise HorusError(
             f"Experiment {experiment} is a part of `horus-rules optimize`. Run that again to go on."
         )
+    if node := last_node(notebook.runs(experiment)):
+        raise HorusError(
+            f"Experiment {experiment} ran on the node {node}. Run `verify --ray` again to go on."
+        )
     _refuse_if_running(notebook, entry.id)
     notebook.update(experiment, state="queued", queued=time.time(), stopped=None)
     _start_a_worker(notebook, [experiment])
@@ -135,7 +151,7 @@ def live(notebook: Notebook) -> Live | None:
 
 def server_log(notebook: Notebook, experiment: int, run: int, most_bytes: int = 2**16) -> str:
     """The end of a run's log, whether it is running or has ended."""
-    if running := Workspace(notebook.path).log(experiment, run, _masker(), most_bytes):
+    if running := Workspace(notebook.path).scratch.log(scratch_name(experiment, run), _masker(), most_bytes):
         return running
     return notebook.files(experiment, run).get("server.log", b"")[-most_bytes:].decode(errors="replace")
 
@@ -146,6 +162,7 @@ def work_through_queue(notebook: Notebook, *only: int, listener: Listener | None
     with workspace.held(wait=True):
         while entry := notebook.take_from_queue(only):
             workspace.publish(Live(experiment=entry.id, name=entry.design.name, stage="preparing"))
+            workspace.withdraw(entry.id)
             try:
                 pilot = read_pilot(Path(entry.pilot))
                 (experiment,) = _designed(pilot, [Candidate.model_validate(entry.request)])
@@ -163,8 +180,9 @@ def work_through_queue(notebook: Notebook, *only: int, listener: Listener | None
                 raise
 
 
-def _designed(pilot: Pilot, given: Sequence[Candidate]) -> list[Experiment]:
-    return design_experiments(pilot, given, lambda: api.check(*pilot.evidence, **check_options(pilot)))
+def _designed(pilot: Pilot, given: Sequence[Candidate], nodes: Nodes | None = None) -> list[Experiment]:
+    bench = Bench(pilot, on_nodes=bool(nodes))
+    return design_experiments(bench, given, lambda: api.check(*pilot.evidence, **check_options(pilot)))
 
 
 def check_options(pilot: Pilot) -> api.Options:
@@ -182,10 +200,19 @@ def _run(
     listener: Listener | None,
     state: State | None,
     again: bool = False,
+    nodes: Nodes | None = None,
 ) -> list[Entry]:
-    first, listener = experiments[0], listener or Listener()
-    with occupying(notebook, first.bench, first.masker, listener):
-        return Session(notebook, experiments, partial(metric_of, pilot), listener).run(state, again)
+    listener, earlier = listener or Listener(), [] if again else _machines_so_far(notebook, experiments)
+    with occupying(notebook, experiments[0].bench, listener.on_note, nodes, earlier) as crew:
+        entered = {enter(notebook, each, state, again): each for each in experiments}
+        return Session(notebook, entered, partial(metric_of, pilot), listener).run(crew)
+
+
+def _machines_so_far(notebook: Notebook, experiments: list[Experiment]) -> list[Machine]:
+    """Of those that will go on."""
+    entries = (notebook.latest(experiment.key) for experiment in experiments)
+    unsettled = (entry.id for entry in entries if entry and entry.verdict.awaits)
+    return [run.machine for number in unsettled for run in finished(notebook.runs(number))[:1]]
 
 
 def _masker() -> Masker:
@@ -193,7 +220,7 @@ def _masker() -> Masker:
 
 
 def _refuse_if_running(notebook: Notebook, experiment: int) -> None:
-    if (now := live(notebook)) and now.experiment == experiment and notebook.state(experiment) == "started":
+    if (now := live(notebook)) and now.of(experiment) and notebook.state(experiment) == "started":
         raise HorusError(f"Experiment {experiment} is running already.")
 
 

@@ -1,29 +1,17 @@
 """What a specialist is told, and what it answers."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from horus_rules.agents.campaign import Attempt, Consultation
-from horus_rules.agents.proposals import Proposal
+from horus_rules.agents.proposals import Kernel, Proposal
+from horus_rules.agents.workshop import Workshop
 from horus_rules.api import Options
 from horus_rules.diagnose.report import Finding, Report
-from horus_rules.engines.serving import Engine
 from horus_rules.lab.overlay import Patch
 from horus_rules.lab.verify.command import Command
 from horus_rules.masking import Masker
-
-
-@dataclass(frozen=True)
-class Workshop:
-    """Where kernels are checked and tuned."""
-
-    engine: Engine
-    python: Path | None  # with torch and triton; None for our own
-    environment: Mapping[str, str] = field(
-        repr=False
-    )  # the server's, with no secret if a model may write code
-    seconds: float  # for tuning one proposal
 
 
 @dataclass(frozen=True)
@@ -39,6 +27,7 @@ class Briefing:
     patches: Sequence[Patch]  # that are in force
     attempts: Sequence[Attempt]  # all so far, in every area
     workshop: Workshop
+    check_kernel: Callable[[Kernel], None]  # where the servers run. Raises `HorusError` for a wrong one
     masker: Masker
     # Each gives the reason to refuse, or None. The second may ask the user, and shows them the code.
     vet: Callable[[Proposal], str | None]

@@ -17,8 +17,9 @@ from horus_rules.text_files import read_typed
 FILE_NAME, VERSION = "campaign.json", 1
 
 # Beside the results of an experiment: it could not be made into a command; the pilot file or the user did
-# not allow it; the notebook had refuted it; one start showed no gain; another value of its search did better.
-Outcome = Result | Literal["unusable", "not allowed", "known", "screened out", "outdone"]
+# not allow it; the notebook had refuted it; one start showed no gain; another value of its search did better;
+# one that began before it on another node was kept.
+Outcome = Result | Literal["unusable", "not allowed", "known", "screened out", "outdone", "overtaken"]
 
 
 class _Part(BaseModel):
@@ -124,8 +125,10 @@ class Campaign(_Part):
 
     @property
     def candidates(self) -> int:
-        """Those for which a server was started. The trials of a search are one."""
-        started = (attempt for attempt in self.attempts if attempt.experiment)
+        """Those for which a server was started. A search is one, and what was overtaken is none."""
+        started = (
+            attempt for attempt in self.attempts if attempt.experiment and attempt.outcome != "overtaken"
+        )
         return len(
             {(a.round, a.proposal.rule, a.proposal.name) if a.proposal.values else a.number for a in started}
         )

@@ -32,6 +32,7 @@ class Assembly:
     source: Path | None  # the engine's installed package, which is only read
     packages: Path  # what `Change.package` counts from
     overlays: Path  # gets a folder for each set of patches
+    installed: Path | None = None  # if `source` is a copy of the package that another machine has there
 
     def command(self, changes: Sequence[Change]) -> Command:
         """A later change wins over an earlier one. Raises `HorusError` if a patch does not apply."""
@@ -45,5 +46,5 @@ class Assembly:
             return command
         if not self.source:
             raise HorusError("The engine's package was not found, so it cannot be patched.")
-        overlay = build_overlay(self.source, patches, self.overlays)
+        overlay = build_overlay(self.source, patches, self.overlays, self.installed)
         return command.changed(self.engine, [f"{SEARCH_PATH}={overlay}"])

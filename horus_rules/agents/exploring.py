@@ -9,9 +9,11 @@ from horus_rules.agents.closing import starts_to_close
 from horus_rules.agents.laboratory import Laboratory
 from horus_rules.agents.proposals import Proposal
 from horus_rules.agents.pursuit import TO_CONFIRM, Pursuit
+from horus_rules.agents.race import Race
 from horus_rules.agents.rounds import capture_of, options_of, report_of
 from horus_rules.agents.specialists import Offer, Specialist
 from horus_rules.agents.vetting import Vetting
+from horus_rules.agents.workshop import workshop_for
 from horus_rules.units import counted, format_share
 
 _COSTS = {"configuration": "low", "patch": "medium", "kernel": "high"}
@@ -29,29 +31,47 @@ class Exploration:
         self._lab, self._round, self._vetting, self._model = lab, round_, vetting, model
         self._report = report_of(lab, round_)
         self._pursuit = Pursuit(lab, round_, self._report, vetting)
+        self._race = Race(self._pursuit)
 
     def run(self) -> str | None:
         """Why the campaign stops here, or None if a change was kept."""
-        lab = self._lab
+        race = self._race
         self._reopen()
-        while not any(attempt.outcome == "kept" for attempt in self._attempts()):
-            if any(map(self._is_cut_short, self._attempts())):
-                return lab.purse.refusal(2 + self._pursuit.reserved) or "The budget is spent."
-            least_gain = max(lab.bench.pilot.decision.margin, lab.noise)
-            areas = lab.bench.pilot.optimize.areas
-            specialists = [Specialist(area, self._report, lab.bench.engine, least_gain) for area in areas]
-            offer = max(self._offers(specialists), key=self._urgency, default=None)
-            adviser = max(filter(self._may_consult, specialists), key=_worth_of_advice, default=None)
-            if not (offer or adviser):
-                return self._why_nothing_is_left(specialists, least_gain)
-            is_begun = bool(offer and self._urgency(offer)[0])
-            if not is_begun and (limit := self._limit()):
-                return limit
-            if offer and (is_begun or not adviser or offer.worth >= _worth_of_advice(adviser)):
-                self._pursuit.pursue(offer)
-            elif adviser:
-                self._consult(adviser)
+        while not race.settle():
+            step = self._next_step() if race.is_open else None
+            if isinstance(step, Offer) and self._affords_beside(race.running):
+                race.enter(step)
+            elif race.running:
+                race.wait()
+            elif isinstance(step, Specialist):
+                self._consult(step)
+            else:
+                assert isinstance(step, str)
+                return step
         return None
+
+    def _next_step(self) -> Offer | Specialist | str:
+        """What to pursue, whom to consult, or why to stop. Only the first is done while others run."""
+        lab = self._lab
+        if any(map(self._is_cut_short, self._attempts())):
+            return lab.purse.refusal(2 + self._pursuit.reserved) or "The budget is spent."
+        least_gain = max(lab.bench.pilot.decision.margin, lab.noise)
+        areas = lab.bench.pilot.optimize.areas
+        specialists = [Specialist(area, self._report, lab.bench.engine, least_gain) for area in areas]
+        offers = (offer for offer in self._offers(specialists) if offer not in self._race.running)
+        offer = max(offers, key=self._urgency, default=None)
+        adviser = max(filter(self._may_consult, specialists), key=_worth_of_advice, default=None)
+        if offer and self._is_begun(offer):
+            return offer
+        if adviser and not (offer and offer.worth >= _worth_of_advice(adviser)):
+            return self._limit() or adviser
+        return (self._limit() or offer) if offer else self._why_nothing_is_left(specialists, least_gain)
+
+    def _affords_beside(self, running: list[Offer]) -> bool:
+        """Whether one more can take nothing that these may need: every screen and pair, and a capture."""
+        bench = self._lab.bench
+        each = bench.pilot.optimize.trials + 2 * (bench.most_pairs + 2)
+        return not (running and self._lab.purse.refusal(each * (len(running) + 1) + self._pursuit.reserved))
 
     def _attempts(self) -> list[Attempt]:
         return [attempt for attempt in self._lab.campaign.attempts if attempt.round == self._round.number]
@@ -82,8 +102,10 @@ class Exploration:
 
     def _urgency(self, offer: Offer) -> tuple[bool, float]:
         """What was begun is finished first."""
-        tried = self._pursuit.attempts_of(offer)
-        return any(attempt.experiment for attempt in tried), offer.worth
+        return self._is_begun(offer), offer.worth
+
+    def _is_begun(self, offer: Offer) -> bool:
+        return any(attempt.experiment for attempt in self._pursuit.attempts_of(offer))
 
     def _repeat(self, proposal: Proposal) -> str | None:
         for attempt in self._lab.campaign.attempts:
@@ -98,11 +120,12 @@ class Exploration:
         if attempt.outcome == "not allowed":
             return self._vetting.allows_unasked(attempt.proposal)
         is_faulty = attempt.outcome == "unusable" and attempt.proposal.author == "model"
-        return not is_faulty and attempt.outcome in ("screened out", "outdone", "unusable", None)
+        return not is_faulty and attempt.outcome in ("screened out", "outdone", "overtaken", "unusable", None)
 
     def _limit(self) -> str | None:
         most = self._lab.bench.pilot.budget.candidates
-        if self._lab.campaign.candidates >= most:
+        being_prepared = sum(not self._is_begun(offer) for offer in self._race.running)
+        if self._lab.campaign.candidates + being_prepared >= most:
             return f"The budget is spent: budget.candidates allows {most}."
         return self._lab.purse.refusal(starts_for_a_candidate(self._lab, self._round.kept))
 
@@ -133,7 +156,8 @@ class Exploration:
             source=lab.source,
             patches=self._pursuit.patches(),
             attempts=[attempt.model_copy(deep=True) for attempt in lab.campaign.attempts],
-            workshop=self._pursuit.workshop(),
+            workshop=workshop_for(lab.bench, lab.campaign.python),
+            check_kernel=self._pursuit.check_kernel,
             masker=lab.masker,
             vet=lambda proposal: self._vetting.of_settings(proposal) or self._repeat(proposal),
             vet_code=self._vetting.of_code,

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from horus_rules.agents.briefing import Workshop
 from horus_rules.agents.changes import PACKAGE, Change
 from horus_rules.agents.proposals import Kernel
+from horus_rules.agents.workshop import Workshop
 from horus_rules.errors import HorusError, InputError
 from horus_rules.lab.kernels import tuning
 from horus_rules.lab.kernels.export import Package, export_tuned, export_untimed
@@ -44,8 +44,10 @@ def prepare_kernel(kernel: Kernel, workshop: Workshop, folder: Path, name: str) 
     return _change_of(package, name, _is_untimed(workshop))
 
 
-def check_kernel(kernel: Kernel, workshop: Workshop, source: Path) -> None:
-    """The first steps of `prepare_kernel`, for a kernel whose text is in that file."""
+def check_kernel(kernel: Kernel, workshop: Workshop, folder: Path) -> None:
+    """The first steps of `prepare_kernel`, for a kernel with a text of its own, which is written there."""
+    source = _cleared(folder / "candidate", kernel.source)
+    assert source
     with _rig_for(kernel, wanted_by(kernel, workshop), workshop) as rig:
         _require_right(rig, kernel.template, source)
 

@@ -1,7 +1,6 @@
 """The campaign's hands: it makes commands of changes, and runs captures and experiments within the budget."""
 
 import copy
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,14 +13,16 @@ from horus_rules.agents.reuse import borrow_screens
 from horus_rules.errors import HorusError
 from horus_rules.experiments import metric_of
 from horus_rules.lab.verify.bench import Bench
+from horus_rules.lab.verify.crew import Post
 from horus_rules.lab.verify.experiment import Experiment, experiment_on
 from horus_rules.lab.verify.notebook import Entry, Notebook
 from horus_rules.lab.verify.performance import screen_ratio
-from horus_rules.lab.verify.pilot import Candidate
-from horus_rules.lab.verify.records import Claim, Run
+from horus_rules.lab.verify.pilot import Budget, Candidate
+from horus_rules.lab.verify.records import Claim, Run, last_node
 from horus_rules.lab.verify.session import Listener, Session, enter
-from horus_rules.masking import Masker, without_secrets
+from horus_rules.masking import Masker
 
+SOURCE_COPY = "source"
 Changes = Sequence[int]  # the numbers of attempts, in the order in which they were kept
 
 
@@ -31,6 +32,7 @@ class Laboratory:
     notebook: Notebook
     campaign: Campaign
     listener: Listener
+    post: Post  # each thread has a laboratory of its own, which differs in this alone
 
     @property
     def masker(self) -> Masker:
@@ -42,7 +44,11 @@ class Laboratory:
 
     @property
     def source(self) -> Path | None:
-        return Path(self.campaign.source) if self.campaign.source else None
+        """The engine's package, or our copy of a node's."""
+        if not self.campaign.source:
+            return None
+        installed = Path(self.campaign.source)
+        return copied if (copied := self.folder / SOURCE_COPY / installed.name).is_dir() else installed
 
     @property
     def purse(self) -> Purse:
@@ -66,10 +72,12 @@ class Laboratory:
     def bench_with(self, changes: Changes, beside: Changes = ()) -> Bench:
         """Its control has these changes. If a model wrote any code here, no server inherits a secret."""
         bench = copy.copy(self.bench)
-        assembly = Assembly(bench.engine, bench.control, self.source, self.folder, self.folder / "overlays")
+        installed = Path(source) if (source := self.campaign.source) and self.source != Path(source) else None
+        overlays = self.folder / "overlays"
+        assembly = Assembly(bench.engine, bench.control, self.source, self.folder, overlays, installed)
         bench.control = assembly.command(self.campaign.changes([*changes]))
-        if any(self.campaign.attempt(number).proposal.has_model_code for number in (*changes, *beside)):
-            bench.inherited = without_secrets(os.environ)
+        attempts = map(self.campaign.attempt, (*changes, *beside))
+        bench.hides_secrets = any(attempt.proposal.has_model_code for attempt in attempts)
         return bench
 
     def design(
@@ -90,9 +98,10 @@ class Laboratory:
         """Its number in the notebook."""
         earlier = None if again else self.notebook.latest(experiment.key)
         number = earlier.id if earlier else enter(self.notebook, experiment, "started", again)
-        borrow_screens(self.notebook, self.campaign, number)
         if number not in self.campaign.experiments:
             self.campaign.experiments.append(number)
+        self.post.take_up(number, last_node(self.notebook.runs(number)))
+        borrow_screens(self.notebook, self.campaign, number, self.post.site.hardware.machine)
         return number
 
     def reopen(self) -> None:
@@ -120,7 +129,8 @@ class Laboratory:
         return entry
 
     def close(self, number: int, reason: str | None) -> None:
-        self.notebook.update(number, stopped=reason)
+        is_cut_off = self.notebook.state(number) == "started"
+        self.notebook.update(number, stopped=reason, **{"state": "finished"} if is_cut_off else {})
 
     def is_cut_short(self, entry: Entry) -> bool:
         """By the campaign's budget, and not by its own limit on pairs or by the user."""
@@ -134,14 +144,19 @@ class Laboratory:
             if run.served:
                 self.require_version(run.served.version)
 
+        def share() -> Budget:
+            """As it is now, since other nodes spend too."""
+            whole = self.bench.pilot.budget
+            return self.purse.share_for(self.notebook.runs(number), reserved) if whole.has_limit else whole
+
         self.save()
         if self.notebook.state(number) == "cancelled":
             return self.notebook.entry(number)
-        bench, pilot = experiment.bench, self.bench.pilot
-        budget = self.purse.share_for(self.notebook.runs(number), reserved)
-        bench.pilot, bench.most_pairs = pilot.model_copy(update={"budget": budget}), most_pairs
+        experiment.bench.most_pairs, query = most_pairs, partial(metric_of, self.bench.pilot)
+        enter(self.notebook, experiment, "started")
         listener = replace(self.listener, on_run=on_run)
-        (entry,) = Session(self.notebook, [experiment], partial(metric_of, pilot), listener).run()
+        Session(self.notebook, {number: experiment}, query, listener, share).run_one(number, self.post)
+        entry = self.notebook.entry(number)
         if not most_pairs:
             self.close(number, None)
         return entry

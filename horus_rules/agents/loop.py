@@ -15,35 +15,43 @@ from horus_rules.agents.rounds import begin_round, capture_at_hand
 from horus_rules.agents.vetting import Vetting
 from horus_rules.api import PathLike
 from horus_rules.errors import InputError
-from horus_rules.lab.capture.run import CaptureError
 from horus_rules.lab.statistics import LOOKS
 from horus_rules.lab.verify.bench import Bench
 from horus_rules.lab.verify.notebook import Notebook
+from horus_rules.lab.verify.occupying import occupying
 from horus_rules.lab.verify.pilot import read_pilot
-from horus_rules.lab.verify.session import Listener, occupying
+from horus_rules.lab.verify.session import Listener
+from horus_rules.lab.verify.site import Hardware, Nodes
+from horus_rules.lab.verify.survey import SurveyError
 from horus_rules.lab.verify.workspace import Workspace
 
 _ANOTHER = "Set optimize.folder in the pilot file to a new one."
 
 
-def run_campaign(path: PathLike, listener: Listener | None, approve: Approve | None, model: Any) -> Campaign:
-    bench, listener = bench_for(path, model), listener or Listener()
+def run_campaign(
+    path: PathLike, listener: Listener | None, approve: Approve | None, model: Any, nodes: Nodes | None
+) -> Campaign:
+    bench, listener = bench_for(path, model, on_nodes=bool(nodes)), listener or Listener()
     notebook = Notebook(bench.pilot.notebook, create=True)
-    with Workspace(notebook.path).held(), occupying(notebook, bench, bench.masker, listener):
-        lab = Laboratory(bench, notebook, _opened(bench, notebook), listener)
-        lab.campaign.stopped, lab.campaign.rechecks = None, []
-        lab.reopen()
-        stopped = _explore(lab, Vetting(bench, approve), model)
-        lab.say(stopped)
-        close(lab, lab.campaign.confirmed)
-        lab.campaign.stopped = stopped
-        lab.save()
-    return lab.campaign
+    with Workspace(notebook.path).held():
+        campaign = _opened(bench, notebook)
+        earlier = [run.machine for number in campaign.experiments for run in notebook.runs(number)[:1]]
+        with occupying(notebook, bench, listener.on_note, nodes, earlier) as crew:
+            _take_gpus(campaign, crew.sites[0].hardware, bench.pilot.optimize.folder)
+            lab = Laboratory(bench, notebook, campaign, listener, crew.own)
+            campaign.stopped, campaign.rechecks = None, []
+            lab.reopen()
+            stopped = _explore(lab, Vetting(bench, approve), model)
+            lab.say(stopped)
+            close(lab, campaign.confirmed)
+            campaign.stopped = stopped
+            lab.save()
+    return campaign
 
 
-def bench_for(path: PathLike, model: Any = None) -> Bench:
+def bench_for(path: PathLike, model: Any = None, on_nodes: bool = False) -> Bench:
     """Every mistake in the pilot file shows here, before a server starts."""
-    bench = Bench(read_pilot(Path(path)))
+    bench = Bench(read_pilot(Path(path)), on_nodes)
     if bench.pilot.agent and model is None:
         from horus_rules.agents.model import require
 
@@ -66,12 +74,20 @@ def _explore(lab: Laboratory, vetting: Vetting, model: Any) -> str:
                 return refusal
             try:
                 begin_round(lab, kept)
-            except CaptureError as error:
+            except SurveyError as error:
                 if not kept:
                     raise
                 return f"The server could not be captured again. {str(error).splitlines()[0]}"
         if stopped := Exploration(lab, campaign.rounds[-1], vetting, model).run():
             return stopped
+
+
+def _take_gpus(campaign: Campaign, hardware: Hardware, folder: Path) -> None:
+    gpus = [gpu.name for gpu in hardware.gpus]
+    if (folder / FILE_NAME).exists() and campaign.gpus != gpus:
+        cause = f"this holds a run on other GPUs ({', '.join(campaign.gpus) or 'none'})"
+        raise InputError(folder, cause, _ANOTHER)
+    campaign.gpus = gpus
 
 
 def _opened(bench: Bench, notebook: Notebook) -> Campaign:
@@ -80,16 +96,11 @@ def _opened(bench: Bench, notebook: Notebook) -> Campaign:
     terms = (baseline.model_dump(), loads, pilot.targets.model_dump(), pilot.decision.model_dump())
     key = hashlib.sha256(repr(terms).encode()).hexdigest()[:16]
     place = os.path.relpath(notebook.path.resolve(), folder.resolve())
-    gpus = [gpu.name for gpu in bench.gpus]
     if (folder / FILE_NAME).exists():
         campaign = read_campaign(folder)
         if campaign.key != key:
             cause = "this holds a run with another command, workload, targets or `decision` table"
             raise InputError(folder, cause, _ANOTHER)
-        if campaign.gpus != gpus:
-            raise InputError(
-                folder, f"this holds a run on other GPUs ({', '.join(campaign.gpus) or 'none'})", _ANOTHER
-            )
         if campaign.notebook != place or not {e.id for e in notebook.entries()} >= {*campaign.experiments}:
             cause = f"its experiments are in {campaign.notebook}, and not in {notebook.path}"
             raise InputError(folder, cause, f"Bring that notebook back. Or: {_ANOTHER}")
@@ -104,5 +115,5 @@ def _opened(bench: Bench, notebook: Notebook) -> Campaign:
         raise InputError(folder, f"cannot be written ({error.strerror})", _ANOTHER) from None
     fields = {"key": key, "pilot": str(pilot.file.absolute()), "notebook": place, "engine": bench.engine.name}
     return Campaign.model_validate(
-        fields | {"id": secrets.token_hex(8), "gpus": gpus, "baseline": baseline, "command": baseline}
+        fields | {"id": secrets.token_hex(8), "baseline": baseline, "command": baseline}
     )

@@ -33,8 +33,8 @@ class Preview(Record):
     candidates: list[Foreseen] | None  # None without evidence
 
 
-def preview(path: api.PathLike) -> Preview:
-    bench = bench_for(path)
+def preview(path: api.PathLike, on_nodes: bool = False) -> Preview:
+    bench = bench_for(path, on_nodes=on_nodes)
     pilot, timed = bench.pilot, 2 * bench.most_pairs
     budget, terms, agent = pilot.budget, pilot.optimize, pilot.agent
     # Its screens, pairs and capture; then the same again, as it is taken out from among the others.
@@ -47,7 +47,7 @@ def preview(path: api.PathLike) -> Preview:
         most_starts=min(most, budget.runs or most),
         areas=terms.areas,
         frozen=terms.frozen,
-        model=agent and bench.masker.text(" at ".join(filter(None, [agent.model, agent.url]))),
+        model=bench.masker.text(" at ".join(filter(None, [agent.model, agent.url]))) if agent else None,
         runs_code=bool(agent and agent.run_code),
         folder=str(terms.folder),
         resumes=(terms.folder / FILE_NAME).exists(),

@@ -29,7 +29,8 @@ class Purse:
         tuning = sum(attempt.gpu_seconds for attempt in campaign.attempts) / HOUR_S
         timed = finished(runs, "timed")  # a start that failed at once says little of those to come
         a_start = gpu_hours_spent(timed) / len(timed) if timed else serving / max(starts, 1)
-        return cls(budget, starts, serving + tuning, a_start)
+        running = sum(run.status == "running" for run in runs)
+        return cls(budget, starts, serving + tuning + running * a_start, a_start)
 
     def refusal(self, starts: int) -> str | None:
         """Why so many more cannot be afforded."""

@@ -1,20 +1,23 @@
 """Takes one candidate as far as it deserves: made ready, screened, perhaps searched, and confirmed."""
 
-import os
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from horus_rules.agents.briefing import Workshop
 from horus_rules.agents.campaign import Attempt, Outcome, Round
 from horus_rules.agents.changes import Change
 from horus_rules.agents.closing import starts_to_close
 from horus_rules.agents.laboratory import Laboratory
-from horus_rules.agents.proposals import Proposal
+from horus_rules.agents.proposals import Kernel, Proposal
 from horus_rules.agents.reuse import result_against
 from horus_rules.agents.search import next_trial
 from horus_rules.agents.specialists import Offer
 from horus_rules.agents.vetting import Vetting
+from horus_rules.agents.workshop import at_the_site, workshop_for
+from horus_rules.cluster.jobs import ClusterError
 from horus_rules.diagnose.report import Report
 from horus_rules.errors import HorusError
 from horus_rules.lab import overlay
@@ -24,8 +27,6 @@ from horus_rules.lab.verify.experiment import Experiment
 from horus_rules.lab.verify.notebook import Entry
 from horus_rules.lab.verify.performance import screen_breaks
 from horus_rules.lab.verify.records import finished
-from horus_rules.masking import without_secrets
-from horus_rules.units import SECOND
 
 TO_CONFIRM = 2 * LOOKS[0].pairs  # the fewest starts that can give a verdict
 
@@ -49,8 +50,13 @@ class Pursuit:
             if each.round == self.round.number and offer.made(each)
         ]
 
-    def pursue(self, offer: Offer) -> None:
-        """Whatever is done already is not done again."""
+    def ask_leave(self, offer: Offer) -> None:
+        """Ahead of `pursue`, which may run on a thread that cannot ask the user."""
+        with suppress(HorusError):
+            self._refusal(Attempt(number=0, round=self.round.number, proposal=offer.proposal))
+
+    def pursue(self, offer: Offer) -> Attempt | None:
+        """Returns the attempt that won, for `keep`. Whatever is done already is not done again."""
         lab, tried = self.lab, self.attempts_of(offer)
         for attempt in tried:
             if attempt.outcome is None:
@@ -71,23 +77,33 @@ class Pursuit:
                 self._end(attempt, "screened out", f"{found}. That refutes nothing.")
             elif attempt is not waiting[0]:
                 self._end(attempt, "outdone", f"Attempt {waiting[0].number} did better in its screen.")
-        if waiting and waiting[0].outcome is None:
-            self._confirm(waiting[0])
+        return self._confirm(waiting[0]) if waiting and waiting[0].outcome is None else None
+
+    def keep(self, winner: Attempt, overtaking: Sequence[Offer]) -> None:
+        """The winner comes last, so that a kill in between leaves the round unfinished."""
+        assert winner.experiment
+        for attempt in self.lab.campaign.attempts:
+            is_behind = attempt.outcome is None or any(offer.made(attempt) for offer in overtaking)
+            if attempt.round == self.round.number and attempt.experiment and is_behind and attempt != winner:
+                before = f"Attempt {winner.number} began before it and was kept"
+                self._end(attempt, "overtaken", f"{before}, so this one counts only on top of that.")
+        self._judged(winner, self.lab.notebook.entry(winner.experiment))
 
     def add(self, proposal: Proposal) -> Attempt:
         attempts = self.lab.campaign.attempts
         attempts.append(Attempt(number=len(attempts) + 1, round=self.round.number, proposal=proposal))
         return attempts[-1]
 
-    def workshop(self) -> Workshop:
-        bench = self.lab.bench
-        terms, python = bench.pilot.optimize, self.lab.campaign.python
-        environment = without_secrets(bench.control.environment(os.environ))
-        if bench.visible is not None:
-            environment |= {"CUDA_VISIBLE_DEVICES": bench.visible}
-            environment |= {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if bench.pilot.server.gpus else {}
-        python_path = terms.kernel_python or (Path(python) if python else None)
-        return Workshop(bench.engine, python_path, environment, terms.kernel_time / SECOND)
+    def check_kernel(self, kernel: Kernel) -> None:
+        from horus_rules.agents.kernels import check_kernel
+
+        bench, python = self.lab.bench, self.lab.campaign.python
+        with TemporaryDirectory(prefix="horus-candidate-") as folder:
+            at_the_site(
+                self.lab.post,
+                lambda there: check_kernel(kernel, workshop_for(bench, python), there),
+                Path(folder),
+            )
 
     def patches(self) -> list[overlay.Patch]:
         return [change.edits for change in self.lab.campaign.changes(self.round.kept) if change.edits]
@@ -110,17 +126,20 @@ class Pursuit:
                 return self._end(attempt, "not allowed", reason)
             attempt.change = attempt.change or self._prepare(attempt)
             experiment = self._design(attempt)
+        except ClusterError:
+            raise
         except HorusError as error:
             return self._end(attempt, "unusable", str(error))
         controls = [lab.bench_with(each.kept).control.masked(lab.masker) for each in lab.campaign.rounds]
-        if known := result_against(experiment.design, controls, lab.notebook, lab.campaign):
+        machine = lab.post.site.hardware.machine
+        if known := result_against(experiment.design, controls, lab.notebook, lab.campaign, machine):
             result = f"{known.verdict.result}. {known.verdict.reason.splitlines()[0]}"
             return self._end(attempt, "known", f"Experiment {known.id} in the notebook tried it: {result}")
 
         attempt.experiment = lab.enter(experiment)
         entry, attempt.screened = lab.screen(experiment, attempt.experiment, self.reserved)
         runs = lab.notebook.runs(entry.id)
-        if entry.verdict.result not in ("open", "kept") or entry.state == "cancelled":
+        if entry.verdict.result != "kept" and (entry.verdict.result != "open" or entry.state == "cancelled"):
             return self._judged(attempt, entry)
         if any(run.logged is False for run in finished(runs, "sizing", "candidate")):
             return self._end(
@@ -130,13 +149,17 @@ class Pursuit:
             return self._end(attempt, "screened out", f"In one start, {' and '.join(broken)}.")
         return lab.save()
 
-    def _confirm(self, attempt: Attempt) -> None:
+    def _confirm(self, attempt: Attempt) -> Attempt | None:
         assert attempt.experiment
         if attempt.screened:
             self.lab.say(
                 f"Attempt {attempt.number} gave x{attempt.screened:.3f} in its screen. Confirming it."
             )
-        self._judged(attempt, self.lab.confirm(self._design(attempt), attempt.experiment, self.reserved))
+        entry = self.lab.confirm(self._design(attempt), attempt.experiment, self.reserved)
+        if entry.verdict.result == "kept":
+            return attempt
+        self._judged(attempt, entry)
+        return None
 
     def _refusal(self, attempt: Attempt) -> str | None:
         """Raises `HorusError` for a patch that does not apply."""
@@ -167,9 +190,12 @@ class Pursuit:
                 raise HorusError(
                     f"A server takes one package of {kernel.template}, and attempt {earlier.number} is one."
                 )
+        bench, python, name = self.lab.bench, self.lab.campaign.python, f"kernels/attempt-{attempt.number}"
         try:
-            made = prepare_kernel(
-                kernel, self.workshop(), self.lab.folder, f"kernels/attempt-{attempt.number}"
+            made = at_the_site(
+                self.lab.post,
+                lambda there: prepare_kernel(kernel, workshop_for(bench, python), there, name),
+                self.lab.folder,
             )
         finally:
             attempt.gpu_seconds += time.monotonic() - began
@@ -195,7 +221,7 @@ class Pursuit:
 
     def _end(self, attempt: Attempt, outcome: Outcome, reason: str) -> None:
         attempt.outcome, attempt.reason = outcome, self.lab.masker.text(reason)
-        if attempt.experiment and outcome in ("screened out", "outdone", "no effect"):
+        if attempt.experiment and outcome in ("screened out", "outdone", "no effect", "overtaken"):
             self.lab.close(attempt.experiment, f"{outcome.capitalize()}. {reason}")
         self.lab.save()
         self.lab.say(f"Attempt {attempt.number}: {outcome}. {attempt.reason.splitlines()[0]}")

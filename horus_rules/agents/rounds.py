@@ -4,12 +4,14 @@ import os
 import shutil
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from horus_rules import api
 from horus_rules.agents.campaign import Opportunity, Round
-from horus_rules.agents.laboratory import Laboratory
+from horus_rules.agents.laboratory import SOURCE_COPY, Laboratory
 from horus_rules.agents.specialists import stake_of
+from horus_rules.agents.workshop import at_the_site, copy_source
 from horus_rules.diagnose.report import Finding, Remedy, Report
 from horus_rules.errors import HorusError
 from horus_rules.experiments import check_options
@@ -38,14 +40,22 @@ def begin_round(lab: Laboratory, kept: list[int]) -> None:
             f"Round {number}: capturing {'the server with the kept changes' if kept else 'the baseline'}."
         )
         capture, began = lab.folder / "captures" / f"round-{number}", time.monotonic()
-        shutil.rmtree(capture, ignore_errors=True)  # ours, from a run that was cut off
-        capture_control(lab.bench_with(kept), lab.notebook, capture, lab.listener)
+        capture_control(
+            lab.bench_with(kept),
+            lab.post,
+            capture,
+            lab.listener.on_live,
+            patiently=bool(lab.notebook.entries()),
+        )
         seconds = time.monotonic() - began
     manifest = manifest_of([capture])
     assert manifest
     if not kept:
         campaign.engine_version, campaign.source = manifest.engine_version, manifest.source
         campaign.python = manifest.python
+        shutil.rmtree(lab.folder / SOURCE_COPY, ignore_errors=True)
+        if lab.bench.on_nodes and manifest.source:
+            at_the_site(lab.post, partial(copy_source, Path(manifest.source)), lab.folder / SOURCE_COPY)
     lab.require_version(manifest.engine_version)
     report = api.check(capture, **options_of(lab))
     campaign.rounds.append(

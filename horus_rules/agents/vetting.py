@@ -5,7 +5,7 @@ from horus_rules.agents.limits import is_frozen
 from horus_rules.agents.proposals import Proposal
 from horus_rules.engines.controls import CONTROLS
 from horus_rules.lab.verify.bench import Bench
-from horus_rules.lab.verify.command import PER_START, Command, flags_in, setting_named
+from horus_rules.lab.verify.command import SET_FOR_EACH_START, Command, flags_in, setting_named
 
 _OF_THE_MODEL = (
     "served_model_name",
@@ -57,7 +57,7 @@ class Vetting:
         controls = CONTROLS[engine.name]
         if is_frozen(name, self._bench.pilot.optimize.frozen, engine):
             return f"`{name}` is frozen by the pilot file."
-        if name in PER_START or name in controls.unpinnable:
+        if name in SET_FOR_EACH_START or name in controls.unpinnable:
             return f"`{name}` is set for each start, so it cannot be the change."
         if group in {*controls.identity, *(_OF_THE_MODEL if proposal.author == "model" else ())} - {"dtype"}:
             return f"`{name}` changes what is served."

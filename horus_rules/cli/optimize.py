@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from horus_rules.cli.common import FAILED, Format, OutputFormat, print_json, reporting_errors, say
-from horus_rules.cli.verify import listening
+from horus_rules.cli.verify import NodeNames, RayAddress, listening, nodes_of
 from horus_rules.lab.verify import PILOT_NAME
 from horus_rules.render.terminal import console
 
@@ -24,11 +24,15 @@ def optimize(
     fail_unless_kept: Annotated[
         bool, typer.Option("--fail-unless-kept", help="Exit 1 unless the result has a VERDICT.")
     ] = False,
+    ray: RayAddress = None,
+    node: NodeNames = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Capture, diagnose, fix and verify until nothing more pays, unattended. Run it again to resume."""
+    with reporting_errors():
+        nodes = nodes_of(ray, node)
     if dry_run:
-        _preview(pilot, output)
+        _preview(pilot, output, on_nodes=bool(nodes))
         return
     from horus_rules import agents, experiments
     from horus_rules.deliver import write_bundle
@@ -41,7 +45,7 @@ def optimize(
         asks = can_ask and bool(read.agent and not read.agent.run_code)
         with listening(with_bar=not asks) as listener:  # a bar would draw over the question
             try:
-                campaign = agents.optimize(pilot, listener, _approved if asks else None)
+                campaign = agents.optimize(pilot, listener, _approved if asks else None, nodes=nodes)
             except KeyboardInterrupt as interruption:
                 raise experiments.Interrupted(getattr(interruption, "signal_number", signal.SIGINT)) from None
         notebook = experiments.Notebook(read.notebook)
@@ -64,13 +68,13 @@ def optimize(
         raise typer.Exit(FAILED)
 
 
-def _preview(pilot: Path, output: Format) -> None:
+def _preview(pilot: Path, output: Format, on_nodes: bool) -> None:
     from horus_rules.agents.preview import preview
     from horus_rules.render.campaign import preview_blocks
     from horus_rules.render.layout import print_blocks
 
     with reporting_errors():
-        planned = preview(pilot)
+        planned = preview(pilot, on_nodes)
     if output is Format.JSON:
         print_json({"schema": 1, "plan": planned.model_dump(mode="json")})
     else:

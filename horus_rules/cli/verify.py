@@ -15,8 +15,17 @@ from horus_rules.lab.verify import PILOT_NAME
 from horus_rules.render.terminal import console, inert
 
 if TYPE_CHECKING:
-    from horus_rules.experiments import Candidate, Listener, Live
+    from horus_rules.experiments import Candidate, Entry, Listener, Live, Nodes, Run
     from horus_rules.render.layout import Block
+
+RayAddress = Annotated[
+    str | None,
+    typer.Option("--ray", metavar="ADDRESS", help="Spread the candidates over this Ray cluster's nodes."),
+]
+NodeNames = Annotated[
+    list[str] | None,
+    typer.Option("--node", metavar="NAME", help="With --ray, use this node. May be repeated."),
+]
 
 
 def init(
@@ -76,6 +85,8 @@ def verify(
     fail_unless_kept: Annotated[
         bool, typer.Option("--fail-unless-kept", help="Exit 1 if a candidate is not kept.")
     ] = False,
+    ray: RayAddress = None,
+    node: NodeNames = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Test a finding's remedy, or any change, on fresh servers beside controls: faster, and no worse?"""
@@ -95,10 +106,17 @@ def verify(
             raise HorusError(
                 "--fail-unless-kept needs a result, so it goes with neither --detach nor --dry-run."
             )
+        if (nodes := nodes_of(ray, node)) and detach:
+            raise HorusError("The queue runs on this machine alone. With --ray, use `nohup` for --detach.")
         rules: list[Any] = finding or [None] * any(edit.values())
         candidates = [_candidate(finding=rule, **edit) for rule in rules]
         if dry_run:
-            _show(output, "plans", experiments.plan(pilot, *candidates, again=again), preview_blocks)
+            _show(
+                output,
+                "plans",
+                experiments.plan(pilot, *candidates, again=again, nodes=nodes),
+                preview_blocks,
+            )
         elif detach:
             _show(
                 output,
@@ -108,10 +126,18 @@ def verify(
             )
         else:
             with listening() as listener:
-                entries = experiments.verify(pilot, *candidates, again=again, listener=listener)
+                entries = experiments.verify(pilot, *candidates, again=again, listener=listener, nodes=nodes)
             _show(output, "experiments", entries, verdict_blocks)
             if fail_unless_kept and any(entry.verdict.result != "kept" for entry in entries):
                 raise typer.Exit(FAILED)
+
+
+def nodes_of(ray: str | None, names: list[str] | None) -> "Nodes | None":
+    from horus_rules.experiments import Nodes
+
+    if names and ray is None:
+        raise HorusError("--node names a node of a Ray cluster. Give --ray too.")
+    return None if ray is None else Nodes(ray, names or ())
 
 
 def _show(output: Format, key: str, results: list[Any], blocks: Callable[[Any], Iterable["Block"]]) -> None:
@@ -134,13 +160,18 @@ def listening(with_bar: bool = True) -> Iterator["Listener"]:
     def on_live(live: "Live") -> None:
         if bar:
             bar(progress(live), live.runs_made / max(live.runs_made + live.runs_left, 1))
-        elif live.experiment and (live.experiment, live.run) not in begun:
-            begun.add((live.experiment, live.run))
-            say(f"Experiment {live.experiment}, {progress(live)}")
+            return
+        for each in live.each:
+            if each.experiment and (each.experiment, each.run) not in begun:
+                begun.add((each.experiment, each.run))
+                say(f"Experiment {each.experiment}, {progress(each)}")
+
+    def on_run(entry: "Entry", run: "Run") -> None:
+        say(f"Experiment {entry.id}. " * bool(run.machine.node) + run_line(run))
 
     try:
         with progress_bar() if with_bar else nullcontext() as bar:
-            yield Listener(on_live, lambda _, run: say(run_line(run)), say)
+            yield Listener(on_live, on_run, say)
     except Interrupted as interruption:
         say("Interrupted. The finished runs are in the notebook, and the same command goes on from them.")
         raise typer.Exit(128 + interruption.signal_number) from None

@@ -62,6 +62,8 @@ def _join(address: str, timeout: float) -> None:
     ray_constants.ENABLE_RAY_CLUSTER = False
     # Under `uv run` it would upload the working folder, and have each node download our dependencies.
     ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+    # It would tell of each dead worker on standard output, in the middle of our JSON.
+    ray._private.worker._worker_logs_enabled = False
     joined: Future[object] = Future()
 
     def join() -> None:

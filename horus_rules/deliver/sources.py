@@ -11,10 +11,9 @@ from horus_rules.agents.campaign import FILE_NAME, Campaign, read_campaign
 from horus_rules.deliver.quotes import Quotes
 from horus_rules.deliver.scrubber import Scrubber
 from horus_rules.engines.serving import ENGINES
-from horus_rules.engines.serving.arguments import without
 from horus_rules.errors import HorusError, InputError
 from horus_rules.lab import load, quality
-from horus_rules.lab.verify.command import PER_START, Command
+from horus_rules.lab.verify.command import Command
 from horus_rules.lab.verify.notebook import Entry, Notebook
 from horus_rules.lab.verify.pilot import Pilot
 from horus_rules.lab.verify.records import Run
@@ -109,5 +108,4 @@ def _is_of(pilot: Pilot, campaign: Campaign, has_verified: bool) -> bool:
     if Path(campaign.pilot).name == pilot.file.name:
         return True
     typed = Command.of(pilot.server.command, {}).masked(Masker(secrets_in((), os.environ)))
-    words = without(typed.words, PER_START, ENGINES[campaign.engine].aliases)
-    return not has_verified and tuple(words) == campaign.baseline.words
+    return not has_verified and typed.unplaced(ENGINES[campaign.engine]).words == campaign.baseline.words

@@ -60,14 +60,19 @@ def proof_of(patch: Patch) -> str:
     return f"horus-rules: patch {_digest([edit.model_dump() for edit in patch])} is loaded"
 
 
-def build_overlay(package: Path, patches: Sequence[Patch], parent: Path) -> Path:
-    """The same patches on the same package give the same folder, which is made once."""
+def build_overlay(
+    package: Path, patches: Sequence[Patch], parent: Path, installed: Path | None = None
+) -> Path:
+    """The same patches on the same package give the same folder, which is made once.
+
+    If `package` is a copy, `installed` is the one that the links lead to, on the machines that have it.
+    """
     texts = patched(package, patches)
     for patch in patches:
         for file in dict.fromkeys(str(PurePosixPath(edit.file)) for edit in patch):
             texts[file] += _ANNOUNCEMENT.format(proof_of(patch))
-    package = package.parent.resolve() / package.name
-    overlay = (parent / _digest(str(package), sorted(texts.items()))).resolve()
+    installed = installed or package.parent.resolve() / package.name
+    overlay = (parent / _digest(str(installed), sorted(texts.items()))).resolve()
     if os.pathsep in str(overlay):
         raise HorusError(f"{parent}: a search path cannot hold `{os.pathsep}`. Choose another folder.")
     if not overlay.is_dir():
@@ -75,7 +80,7 @@ def build_overlay(package: Path, patches: Sequence[Patch], parent: Path) -> Path
             parent.mkdir(parents=True, exist_ok=True)
             partial = Path(tempfile.mkdtemp(prefix=".partial-", dir=parent))
             try:
-                _mirror(package, partial / package.name, texts)
+                _mirror(package, installed, partial / package.name, texts)
                 partial.chmod(0o755)
                 partial.rename(overlay)
             finally:
@@ -85,7 +90,7 @@ def build_overlay(package: Path, patches: Sequence[Patch], parent: Path) -> Path
     return overlay
 
 
-def _mirror(real: Path, mirror: Path, texts: Mapping[str, str]) -> None:
+def _mirror(real: Path, installed: Path, mirror: Path, texts: Mapping[str, str]) -> None:
     mirror.mkdir()
     for child in real.iterdir():
         prefix = f"{child.name}/"
@@ -93,9 +98,9 @@ def _mirror(real: Path, mirror: Path, texts: Mapping[str, str]) -> None:
         if child.name in texts:
             (mirror / child.name).write_bytes(texts[child.name].encode())
         elif inner:
-            _mirror(child, mirror / child.name, inner)
+            _mirror(child, installed / child.name, mirror / child.name, inner)
         elif child.name != "__pycache__":  # or the edited files' bytecode would land in the installed copy
-            (mirror / child.name).symlink_to(child)
+            (mirror / child.name).symlink_to(installed / child.name)
 
 
 def _read(package: Path, file: str) -> str:

@@ -7,8 +7,10 @@ from functools import cache
 
 from fixtures import scripted_model
 from horus_rules import api
-from horus_rules.agents.briefing import Briefing, Workshop
+from horus_rules.agents import kernels
+from horus_rules.agents.briefing import Briefing
 from horus_rules.agents.model import consult
+from horus_rules.agents.workshop import Workshop
 from horus_rules.diagnose.report import Finding
 from horus_rules.engines.serving import ENGINES
 from horus_rules.lab.verify.command import Command
@@ -70,6 +72,7 @@ def write_package(folder):
 
 def briefing_in(folder, **changes):
     command = "vllm serve m --host 127.0.0.1 --enforce-eager --speculative-config.method=ngram"
+    workshop = changes.get("workshop") or Workshop(ENGINES["vllm"], None, dict(os.environ), 60)
     briefing = Briefing(
         area="host",
         round=1,
@@ -81,7 +84,8 @@ def briefing_in(folder, **changes):
         source=write_package(folder),
         patches=[],
         attempts=[],
-        workshop=Workshop(ENGINES["vllm"], None, dict(os.environ), 60),
+        workshop=workshop,
+        check_kernel=lambda kernel: kernels.check_kernel(kernel, workshop, folder),
         masker=Masker([SECRET]),
         vet=lambda proposal: None,
         vet_code=lambda title, code: None,

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from horus_rules.agents import kernels
-from horus_rules.agents.briefing import Workshop
 from horus_rules.agents.proposals import Kernel
+from horus_rules.agents.workshop import Workshop
 from horus_rules.engines.serving import ENGINES
 from horus_rules.errors import HorusError
 from tests.kernels.synthetic import SyntheticRig

@@ -9,7 +9,6 @@ from horus_rules.agents import rounds
 from horus_rules.diagnose.report import Change, Finding, Metric, Remedy, Report
 from horus_rules.engines.flags import spell
 from horus_rules.lab import quality
-from horus_rules.lab.verify import gpus
 from horus_rules.lab.verify.notebook import Notebook
 from horus_rules.lab.verify.records import Watched
 from horus_rules.lab.verify.runner import Runner
@@ -58,8 +57,10 @@ class Deployment:
         self.speed, self.findings, self.odd, self.source = speed, findings, odd, source
         self.pilot, self.started, self.before_a_start = write_pilot(**pilot), [], lambda: None
         monkeypatch.setattr(quality, "judge", lambda probes, terms: gate_of(tuple(probes), terms))
-        monkeypatch.setattr(Runner, "_measure", lambda runner, starts: self._start(runner, starts[0]))
-        monkeypatch.setattr(Runner, "_profile", lambda runner, start: self._start(runner, start))
+        monkeypatch.setattr(
+            Runner, "_measure", lambda runner, site, starts: self._start(runner, site, starts[0])
+        )
+        monkeypatch.setattr(Runner, "_profile", lambda runner, site, start: self._start(runner, site, start))
         monkeypatch.setattr(rounds, "capture_control", self._capture_control)
         monkeypatch.setattr(
             rounds.api,
@@ -77,19 +78,19 @@ class Deployment:
     def _found_in(self, capture):
         return self.findings(json.loads((capture / "capture.json").read_text())["requested"])
 
-    def _capture_control(self, bench, notebook, output, listener):
+    def _capture_control(self, bench, post, output, on_live, patiently):
         self.before_a_start()
         self.started.append(("capture", flags := bench.control.settings(bench.engine)))
         self._capture(output, flags)
 
     def _capture(self, folder, flags):
-        folder.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
         manifest = {"format": "horus-capture", "engine_version": "1.0", "requested": flags}
         (folder / "capture.json").write_text(
             json.dumps(manifest | {"source": self.source and str(self.source)})
         )
 
-    def _start(self, runner, start):
+    def _start(self, runner, site, start):
         self.before_a_start()
         experiment = runner._experiment
         flags = experiment.commands[start.arm].settings(experiment.bench.engine)
@@ -101,7 +102,7 @@ class Deployment:
             1,
             runner._runs,
         )
-        world.odd = lambda _: {"machine": dict(gpus.machine_with([]))} | odd
+        world.odd = lambda _: {"machine": dict(site.hardware.machine)} | odd
         run = world._run(start)
         if start.kind == "profiled":
             self._capture(name := Path(f"captures/{runner._number}-{run.number}"), flags)
@@ -111,5 +112,5 @@ class Deployment:
             level = LEVEL.model_copy(update={"whole_run": rate} | odd.get("level", {}))
             run = run.model_copy(update={"levels": [level]})
         runner._runs.append(run)
-        runner._end(run, {})
+        runner._end(run, {"server.log": b""})
         runner._give_up_if_not_the_candidate(run)

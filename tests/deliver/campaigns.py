@@ -12,7 +12,6 @@ from horus_rules.lab.load.result import encode_timings
 from horus_rules.lab.overlay import Edit, proof_of
 from horus_rules.lab.verify.figures import level_of
 from horus_rules.lab.verify.runner import Runner
-from horus_rules.lab.verify.workspace import Workspace
 from horus_rules.units import SECOND
 from tests.agents.world import Deployment, finding, remedy
 
@@ -46,11 +45,11 @@ def with_raw_data(monkeypatch, logged=lambda command: ""):
     def end_with_files(runner, run, _):
         rates = [round(level.whole_run, -2) * (1 + run.number % 3 / 50_000) for level in run.levels]
         loads, targets = [*map(load_at, rates)], runner._experiment.design.targets
-        monkeypatch.setattr(Workspace, "log", lambda *_: logged(run.command))
         end(
             runner,
             run.model_copy(update={"levels": [level_of(load, targets, 0, True) for load in loads]}),
-            {f"client-{at}.jsonl": encode_timings(load) for at, load in enumerate(loads, start=1)},
+            {f"client-{at}.jsonl": encode_timings(load) for at, load in enumerate(loads, start=1)}
+            | {"server.log": logged(run.command).encode()},
         )
 
     monkeypatch.setattr(Runner, "_end", end_with_files)

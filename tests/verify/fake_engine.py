@@ -110,6 +110,7 @@ with Path("starts.jsonl").open("a+") as starts:
     start = {
         "pids": [os.getpid(), int(daemon)],
         "argv": sys.argv,
+        "env": {name: os.environ.get(name) for name in ("PYTHONPATH", "OMP_NUM_THREADS")},
         "gpus": os.environ.get("CUDA_VISIBLE_DEVICES"),
     }
     print(json.dumps(start), file=starts, flush=True)

@@ -25,13 +25,20 @@ def write_pilot(flags="--max-num-seqs 1", engine="vllm", top="", server="", end=
     return Path("pilot.toml")
 
 
-def starts():
-    return [json.loads(line) for line in Path("starts.jsonl").read_text().splitlines()]
+def starts(folder=""):
+    return [json.loads(line) for line in Path(folder, "starts.jsonl").read_text().splitlines()]
 
 
-def left_running():
-    pids = {pid for start in starts() for pid in start["pids"]}
-    return [p.pid for p in psutil.process_iter() if p.pid in pids and p.status() != psutil.STATUS_ZOMBIE]
+def left_running(folder=""):
+    pids = {pid for start in starts(folder) for pid in start["pids"]}
+    return [pid for pid in pids if _is_running(pid)]
+
+
+def _is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def wait_for(condition):

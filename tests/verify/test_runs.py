@@ -15,7 +15,7 @@ import pytest
 from horus_rules import experiments
 from horus_rules.errors import HorusError
 from horus_rules.experiments import NOTEBOOK_NAME, Candidate, Notebook
-from horus_rules.lab.verify import gpus, runner
+from horus_rules.lab.verify import errands, gpus
 from tests.verify.pilots import left_running, starts, wait_for, write_pilot
 
 FASTER = Candidate(change="--max-num-seqs 4")
@@ -193,7 +193,7 @@ def driver(monkeypatch):
     )
     Path("nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setattr(runner, "_GPU_PATIENCE_S", 0)
+    monkeypatch.setattr(errands, "_GPU_PATIENCE_S", 0)
 
 
 def test_a_gpu_is_not_shared_by_accident(driver):

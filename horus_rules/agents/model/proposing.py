@@ -1,15 +1,13 @@
 """The tools that make proposals. Each is refused at once if it could not be run."""
 
-import tempfile
 from functools import cached_property
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, FiniteFloat
 
 from horus_rules import api
 from horus_rules.agents.briefing import Briefing
-from horus_rules.agents.kernels import check_kernel, wanted_by
+from horus_rules.agents.kernels import wanted_by
 from horus_rules.agents.limits import Limits, Value, require_patchable
 from horus_rules.agents.model.source import Sources
 from horus_rules.agents.model.tools import Function, one_line
@@ -119,10 +117,7 @@ class Proposing:
         if source and check:
             if refusal := self._briefing.vet_code(proposal.name, source):
                 raise HorusError(refusal)
-            with tempfile.TemporaryDirectory(prefix="horus-candidate-") as scratch:
-                file = Path(scratch, "candidate.py")
-                file.write_text(source, encoding="utf-8")
-                check_kernel(kernel, self._briefing.workshop, file)
+            self._briefing.check_kernel(kernel)
         return self._accept(proposal)
 
     def _vetted(self, finding: str, title: str, reason: str, **change: Any) -> Proposal:

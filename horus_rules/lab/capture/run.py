@@ -21,7 +21,7 @@ from horus_rules.lab.capture.remote import Remote
 from horus_rules.lab.capture.sending import SETTLE_S, RequestsFailed
 from horus_rules.lab.capture.server import ServerError
 from horus_rules.lab.capture.signals import holding_signals, until_a_signal
-from horus_rules.lab.load import Summary, prepare, write_timings
+from horus_rules.lab.load import Plan, Summary, prepare, write_timings
 from horus_rules.progress import Progress, untold
 
 _SALVAGE_S = 30
@@ -59,11 +59,16 @@ def run_capture(options: CaptureOptions, progress: Progress | None = None) -> Ca
 
 
 def capture_in(
-    scratch: Path, family: Family, options: CaptureOptions, progress: Progress, signals: list[int]
+    scratch: Path,
+    family: Family,
+    options: CaptureOptions,
+    progress: Progress,
+    signals: list[int],
+    plan: Plan | None = None,
 ) -> CaptureResult:
-    """For a caller that holds the signals and keeps the private folder itself."""
+    """For a caller that holds the signals and keeps the private folder itself, and may have read the load."""
     try:
-        plan, workload = prepare(options.workload), options.workload.as_table()
+        plan, workload = plan or prepare(options.workload), options.workload.as_table()
         kind = Local if options.command else Remote if options.start else Deployment
         deployment = kind(options, scratch, family, Manifest(profiler=options.profiler, workload=workload))
         deployment.prepare()

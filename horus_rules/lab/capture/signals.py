@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 
 
 @contextmanager
-def holding_signals() -> Iterator[list[int]]:
+def holding_signals(into: list[int] | None = None) -> Iterator[list[int]]:
     """Lists signals as they come, so that none can raise in the middle of ending a server."""
-    received: list[int] = []
+    received = [] if into is None else into
     wanted = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     before = {
         number: signal.signal(number, lambda number, _: received.append(number))

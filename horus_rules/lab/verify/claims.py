@@ -83,6 +83,8 @@ def _is_of_flags(remedy: Remedy, engine: Engine) -> bool:
 
 def is_of_the_control(bench: Bench) -> bool:
     """Whether the evidence is the profiled run that we would otherwise make."""
+    if bench.on_nodes:  # it may be of other hardware
+        return False
     if not (capture := bench.capture) or (capture.status, capture.profiler) != ("complete", "torch"):
         return False
     is_same_load = capture.workload == bench.plans[-1].workload.as_table()

@@ -10,10 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from horus_rules.engines.serving import Engine
 from horus_rules.engines.serving.arguments import name_of, without
-from horus_rules.masking import Masker
+from horus_rules.masking import Masker, secrets_in
 
 PORT, SEARCH_PATH = "{port}", "PYTHONPATH"
-PER_START = ("host", "port", "CUDA_VISIBLE_DEVICES")
+SET_FOR_EACH_START = ("host", "port", "CUDA_VISIBLE_DEVICES")
 
 _VARIABLE = re.compile(r"([A-Z_][A-Z0-9_]*)=(.*)", re.DOTALL)
 _SHELL_ONLY = re.compile(r"&&?|\|\|?|;|\d?>>?(&\d)?|.*\$[({A-Za-z].*")
@@ -46,6 +46,11 @@ class Command(BaseModel):
             variables[SEARCH_PATH] = os.pathsep.join(dict.fromkeys(folders))
         return Command(words=(*kept, *flags), env=env | variables)
 
+    def unplaced(self, engine: Engine) -> "Command":
+        """Without its address and its GPUs, which each start gets anew."""
+        env = {name: value for name, value in self.env.items() if name not in SET_FOR_EACH_START}
+        return Command(words=tuple(without(self.words, SET_FOR_EACH_START, engine.aliases)), env=env)
+
     def settings(self, engine: Engine) -> dict[str, str]:
         """Its flags and variables, by name."""
         return engine.requested(self.words) | {k: v for k, v in self.env.items() if v is not None}
@@ -55,6 +60,11 @@ class Command(BaseModel):
 
     def on_port(self, port: int) -> list[str]:
         return [word.replace(PORT, str(port)) for word in self.words]
+
+    @property
+    def masker(self) -> Masker:
+        """For the secrets that it holds or would inherit."""
+        return Masker(secrets_in(self.words, self.environment(os.environ)))
 
     def masked(self, masker: Masker) -> "Command":
         return Command(words=tuple(masker.command(self.words)), env=masker.document(self.env))

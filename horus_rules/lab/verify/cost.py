@@ -45,8 +45,8 @@ class Costs:
         made = starts_made(self.runs)
         if budget.runs and made + len(starts) > budget.runs:
             return f"budget.runs allows {counted(budget.runs, 'run')}, and {made} have been made"
-        spent = gpu_hours_spent(self.runs)
-        if budget.gpu_hours and spent + (self.gpu_hours(starts) or 0) > budget.gpu_hours:
+        spent, running = gpu_hours_spent(self.runs), [run for run in self.runs if run.status == "running"]
+        if budget.gpu_hours and spent + (self.gpu_hours([*running, *starts]) or 0) > budget.gpu_hours:
             return f"budget.gpu-hours allows {budget.gpu_hours:g}, and {spent:.2g} are spent"
         return None
 

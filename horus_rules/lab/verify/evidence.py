@@ -8,11 +8,11 @@ from horus_rules.engines.serving import Engine
 from horus_rules.engines.serving.arguments import without
 from horus_rules.ingest.records.capture_files import Manifest, read_document
 from horus_rules.lab.capture.folder import MANIFEST
-from horus_rules.lab.verify.command import PER_START, PORT, Command
+from horus_rules.lab.verify.command import PORT, SET_FOR_EACH_START, Command
 from horus_rules.masking import MASK
 
 # Each start gets its own address and GPUs, and on loopback it needs no key.
-_NOT_CARRIED = (*PER_START, "api_key", "admin_api_key")
+_NOT_CARRIED = (*SET_FOR_EACH_START, "api_key", "admin_api_key")
 
 
 def manifest_of(evidence: Sequence[Path]) -> Manifest | None:

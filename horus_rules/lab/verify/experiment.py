@@ -16,10 +16,10 @@ from horus_rules.errors import HorusError, InputError
 from horus_rules.lab.statistics import Arm
 from horus_rules.lab.verify.bench import Bench
 from horus_rules.lab.verify.claims import claimed
-from horus_rules.lab.verify.command import PER_START, Command, flags_in, setting_named
-from horus_rules.lab.verify.pilot import Candidate, Pilot
+from horus_rules.lab.verify.command import SET_FOR_EACH_START, Command, flags_in, setting_named
+from horus_rules.lab.verify.pilot import Candidate
 from horus_rules.lab.verify.records import ARMS, Claim, Design, Limits
-from horus_rules.masking import Masker, secrets_in
+from horus_rules.masking import Masker
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,10 @@ class Experiment:
 
 
 def design_experiments(
-    pilot: Pilot, given: Sequence[Candidate], check: Callable[[], Report]
+    bench: Bench, given: Sequence[Candidate], check: Callable[[], Report]
 ) -> list[Experiment]:
     """For the candidates given, else the pilot file's, else the first finding. `check` reads its evidence."""
-    bench, check = Bench(pilot), cache(check)
+    pilot, check = bench.pilot, cache(check)
     experiments: dict[str, Experiment] = {}
     for at, request in enumerate(given or pilot.candidate or [Candidate()]):
         is_for_a_finding = request.finding or not request.is_own
@@ -129,7 +129,8 @@ def experiment_on(
 def _candidate(bench: Bench, edit: Candidate) -> Command:
     engine, base = bench.engine, bench.control
     if edit.command:
-        base = bench.runnable(Command.of(edit.command, bench.pilot.server.env))
+        base = Command.of(edit.command, bench.pilot.server.env).unplaced(engine)
+        bench.require_runnable(base)
         if recognise(base.words) not in (None, engine):
             raise HorusError(
                 "The candidate's command runs another engine. Both arms must run one: see `compare`."
@@ -144,7 +145,7 @@ def _candidate(bench: Bench, edit: Candidate) -> Command:
         if not any(each == name or each.startswith(f"{name}.") for each in given):
             raise HorusError(f"`{word}` is not in the server's command, so it cannot be left out.")
     changed = base.changed(engine, edit.change, removed)
-    if ours := changed.settings(engine).keys() & PER_START:
+    if ours := changed.settings(engine).keys() & SET_FOR_EACH_START:
         raise HorusError(f"`{ours.pop()}` is set for each start, so it cannot be the change.")
     return changed
 
@@ -165,6 +166,4 @@ def _program(command: Command, engine: Engine) -> list[str]:
 
 
 def _masker(commands: dict[Arm, Command]) -> Masker:
-    return Masker(
-        s for each in commands.values() for s in secrets_in(each.words, each.environment(os.environ))
-    )
+    return Masker(secret for each in commands.values() for secret in each.masker.literals)

@@ -3,11 +3,14 @@
 import csv
 import fcntl
 import os
+import platform
+import re
 import socket
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -35,14 +38,25 @@ def gpus_named(visible: str | None) -> list[Gpu]:
     ]
 
 
-def machine_with(gpus: Sequence[Gpu]) -> Machine:
+def machine_with(gpus: Sequence[Gpu], node: str | None = None) -> Machine:
     return Machine(
         host=socket.gethostname(),
         gpus=[gpu.name for gpu in gpus],
         devices=[gpu.id for gpu in gpus],
         driver=gpus[0].driver if gpus else None,
         horus_rules=version("horus-rules"),
+        node=node,
+        cpu=_cpu(),
     )
+
+
+@cache
+def _cpu() -> str:
+    described = ""
+    with suppress(OSError):
+        described = Path("/proc/cpuinfo").read_text(errors="replace")
+    model = re.search(r"^model name\s*: (.+)", described, re.MULTILINE)
+    return f"{os.cpu_count()} x {model[1] if model else platform.machine()}"
 
 
 @contextmanager

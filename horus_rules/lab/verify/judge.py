@@ -25,7 +25,8 @@ def judge(design: Design, runs: list[Run], material: Terms) -> Verdict:
     valid = [pair for pair in pairs if not pair.void]
     scores = _scores(valid, design, design.metric)
     decision = statistics.decide(scores, design.margin) if scores else None
-    noise = statistics.noise([control for control, _ in scores])
+    on_the_last = [pair for pair in valid if pair.control.machine.is_same(valid[-1].control.machine)]
+    noise = statistics.noise([control for control, _ in _scores(on_the_last, design, design.metric)])
     probes = probes_of(runs, material)
     measured = Verdict(
         result="open",
@@ -34,6 +35,7 @@ def judge(design: Design, runs: list[Run], material: Terms) -> Verdict:
         metric=design.metric,
         **(decision.model_dump(exclude={"pairs", "hopeless"}) if decision else {}),
         noise=noise,
+        nodes=[*dict.fromkeys(filter(None, (pair.control.machine.node for pair in valid)))],
         pairs=[_shown(pair, design) for pair in pairs],
         whole_run=_estimate(valid, design, "whole-run"),
         steady=_estimate(valid, design, "steady"),

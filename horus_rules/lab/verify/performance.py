@@ -32,7 +32,8 @@ def screen_breaks(design: Design, runs: list[Run]) -> list[str]:
 def _screens(runs: list[Run]) -> list[Run]:
     """The control's and the candidate's, or neither."""
     by_arm = {run.arm: run for run in finished(runs, "sizing") if run.screens}
-    return [by_arm[arm] for arm in ARMS] if len(by_arm) == len(ARMS) else []
+    both = [by_arm[arm] for arm in ARMS if arm in by_arm]
+    return both if len(both) == len(ARMS) and both[0].machine.is_same(both[1].machine) else []
 
 
 def arm_figures(timed: Sequence[Run], sizing: Sequence[Run], design: Design) -> ArmFigures:

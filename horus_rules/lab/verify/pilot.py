@@ -165,6 +165,10 @@ class Budget(Table):
     gpu_hours: _Positive | None = None
     candidates: Count = 12  # that `optimize` may start a server for
 
+    @property
+    def has_limit(self) -> bool:
+        return bool(self.runs or self.gpu_hours)
+
 
 class OptimizeTable(Table):
     folder: Annotated[LocalPath, Field(validate_default=True)] = Path("horus-optimize")

@@ -1,6 +1,7 @@
 """What the notebook keeps of an experiment. Fields may be added, with defaults; none may change."""
 
 import re
+from collections import Counter
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -91,6 +92,20 @@ class Machine(Record):
     devices: list[str]  # and their ids
     driver: str | None
     horus_rules: str
+    node: str | None = None  # its name in a Ray cluster
+    cpu: str | None = None  # the number of cores, and their model
+
+    @property
+    def kind(self) -> str:
+        gpus = ", ".join(f"{count} x {name}" for name, count in Counter(self.gpus).items())
+        return f"{gpus or 'no GPU'} and {self.cpu or 'an unknown CPU'}"
+
+    def is_like(self, other: "Machine") -> bool:
+        return self.gpus == other.gpus and (self.cpu == other.cpu or None in (self.cpu, other.cpu))
+
+    def is_same(self, other: "Machine") -> bool:
+        """Whichever of its GPUs were used."""
+        return (self.host, self.node) == (other.host, other.node) and self.is_like(other)
 
 
 class Served(Record):
@@ -158,6 +173,10 @@ class Run(Start):
         )
 
     @property
+    def title_and_node(self) -> str:
+        return f"{self.title}, on {self.machine.node}" if self.machine.node else self.title
+
+    @property
     def seconds(self) -> float:
         return (self.ended or self.started) - self.started
 
@@ -169,6 +188,10 @@ class Run(Start):
     def gpu_count(self) -> int:
         """A server on a CPU counts as one."""
         return (self.served.gpus if self.served else len(self.machine.devices)) or 1
+
+
+def last_node(runs: list[Run]) -> str | None:
+    return next((run.machine.node for run in reversed(runs)), None)
 
 
 def finished(runs: list[Run], kind: Kind | None = None, arm: Arm | None = None) -> list[Run]:

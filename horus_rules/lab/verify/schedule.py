@@ -6,7 +6,7 @@ from horus_rules.engines.controls import Cache
 from horus_rules.lab.quality import Material
 from horus_rules.lab.statistics import Arm, order
 from horus_rules.lab.verify.judge import unprobed, unprofiled
-from horus_rules.lab.verify.records import ARMS, Design, Run, Start, finished
+from horus_rules.lab.verify.records import ARMS, Design, Machine, Run, Start, finished
 from horus_rules.lab.verify.verdict import Verdict
 
 _OF_ONE_THAT_MOVES, _OF_ONE_THAT_GROWS = 0.99, 0.9  # the share of a cache that a pin can count on
@@ -26,6 +26,20 @@ def next_starts(
     return _sizing(design, runs) or (
         _rest_of_a_pair(design, runs) if verdict.valid_pairs < most_pairs else []
     )
+
+
+def usable_on(machine: Machine, runs: list[Run]) -> list[Run]:
+    """Half a pair, or one arm's screen, that was made on another machine is made again."""
+
+    def has_partner(run: Run) -> bool:
+        others = (each for each in finished(runs, run.kind) if each.pair == run.pair and each.arm != run.arm)
+        return any(each.machine.is_same(run.machine) for each in others)
+
+    halves = (
+        run for run in runs if (run.kind == "timed" or run.screens) and not run.machine.is_same(machine)
+    )
+    stranded = {run.number for run in halves if not has_partner(run)}
+    return [run for run in runs if run.number not in stranded]
 
 
 def most_starts(design: Design, runs: list[Run], verdict: Verdict, most_pairs: int) -> list[Start]:

@@ -1,54 +1,39 @@
-"""One command's experiments: the locks, the clearing up after a kill, progress, and cancelling."""
+"""One command's experiments: their entries in the notebook, their shared budget, progress and cancelling."""
 
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from horus_rules.diagnose.answers import Answer
 from horus_rules.errors import HorusError
 from horus_rules.lab.capture.signals import holding_signals
-from horus_rules.lab.verify import gpus
-from horus_rules.lab.verify.bench import Bench
 from horus_rules.lab.verify.cost import Costs
+from horus_rules.lab.verify.crew import Crew, Post
 from horus_rules.lab.verify.experiment import Experiment
 from horus_rules.lab.verify.judge import judge
 from horus_rules.lab.verify.notebook import Entry, Notebook, State
-from horus_rules.lab.verify.records import Run, Start
+from horus_rules.lab.verify.pilot import Budget
+from horus_rules.lab.verify.progress import Outlook, Progress
+from horus_rules.lab.verify.records import Run, Start, last_node
 from horus_rules.lab.verify.runner import Lab, Runner
 from horus_rules.lab.verify.schedule import most_starts
-from horus_rules.lab.verify.workspace import Live, Workspace
-from horus_rules.masking import Masker
-from horus_rules.units import counted
+from horus_rules.lab.verify.site import CANCELLED, Interrupted
+from horus_rules.lab.verify.workspace import Live
 
 _TICK_S = 0.5
-_CANCELLED = 0  # among the signals
 
 
 @dataclass(frozen=True)
 class Listener:
-    """`on_live` is called from another thread."""
+    """Each may be called from another thread."""
 
     on_live: Callable[[Live], None] = lambda live: None
     on_run: Callable[[Entry, Run], None] = lambda entry, run: None
     on_note: Callable[[str], None] = lambda text: None
-
-
-class Interrupted(KeyboardInterrupt):
-    def __init__(self, signal_number: int) -> None:
-        super().__init__()
-        self.signal_number = signal_number
-
-
-@contextmanager
-def occupying(notebook: Notebook, bench: Bench, masker: Masker, listener: Listener) -> Iterator[None]:
-    """Clears up after a killed run, and locks the GPUs. The caller holds the workspace."""
-    if ended := Workspace(notebook.path).clear_up(notebook, masker):
-        listener.on_note(f"Ended {counted(ended, 'process', 'processes')} that a killed run had left.")
-    with gpus.reserved(bench.gpus):
-        yield
 
 
 def enter(notebook: Notebook, experiment: Experiment, state: State | None, again: bool = False) -> int:
@@ -80,82 +65,98 @@ def _read_again(notebook: Notebook, number: int, run: Run, pattern: str | None) 
 
 
 class Session:
-    """The experiments are of one pilot file, and share its budget. The caller is `occupying` its GPUs."""
+    """The experiments, by their numbers, are of one pilot file. They share its budget, or else `budget()`."""
 
     def __init__(
         self,
         notebook: Notebook,
-        experiments: Sequence[Experiment],
+        experiments: dict[int, Experiment],
         query: Callable[[Path, str], Answer],
         listener: Listener,
+        budget: Callable[[], Budget] | None = None,
     ) -> None:
         self._notebook, self._experiments = notebook, experiments
         self._query, self._listener = query, listener
-        self._bench, self._workspace = experiments[0].bench, Workspace(notebook.path)
-        self._numbers: list[int] = []
-        self._doing: tuple[Run, str, float] | None = None
-        self._outlook: tuple[int, int, float | None] = (0, 0, None)  # starts made and to come, and seconds
+        self._first = next(iter(experiments.values()))
+        self._bench = self._first.bench
+        self._budget = budget or (lambda: self._bench.pilot.budget)
+        self._progress = Progress()
 
-    def run(self, state: State | None = "started", again: bool = False) -> list[Entry]:
-        with holding_signals() as signals:
-            self._numbers = [enter(self._notebook, each, state, again) for each in self._experiments]
-            for experiment, number in zip(self._experiments, self._numbers, strict=True):
-                self._run_one(experiment, number, signals)
-        return [self._notebook.entry(number) for number in self._numbers]
+    def run(self, crew: Crew) -> list[Entry]:
+        """One that was begun on a node goes first, so that no other takes that node."""
+        waiting = self._progress.waiting
+        waiting += sorted(self._experiments, key=lambda number: not last_node(self._notebook.runs(number)))
+        while waiting or crew.at_work:
+            if waiting and crew.has_room and (not crew.at_work or self._affords_beside(waiting[0])):
+                crew.begin(partial(self.run_one, waiting.pop(0)))
+            else:
+                crew.wait()
+        return [*map(self._notebook.entry, self._experiments)]
 
-    def _run_one(self, experiment: Experiment, number: int, signals: list[int]) -> None:
+    def run_one(self, number: int, post: Post) -> None:
         def on_run(run: Run) -> None:
-            self._look_ahead()
+            self._progress.outlook = self._outlook()
             self._listener.on_run(self._notebook.entry(number), run)
-
-        def tell(run: Run, stage: str, done: float) -> None:
-            self._doing = run, stage, done
 
         if self._notebook.state(number) == "cancelled":
             return
-        self._look_ahead()
+        self._progress.outlook = self._outlook()
+        post.take_up(number, last_node(self._notebook.runs(number)))
+        lab = Lab(
+            self._notebook, post, self._overrun, self._query, partial(self._progress.tell, number), on_run
+        )
         try:
-            with self._watching(experiment, number, signals):
-                limit = Runner(
-                    Lab(self._notebook, signals, self._costs, self._query, tell, on_run), experiment, number
-                ).run()
+            with holding_signals(post.signals), self._watching(number, post), suppress(Interrupted):
+                limit = Runner(lab, self._experiments[number], number).run()
         except HorusError as error:
             with suppress(HorusError):  # it may be the notebook that failed
                 self._notebook.update(number, stopped=str(error))
             raise
-        if received := [each for each in signals if each != _CANCELLED]:
+        if received := [each for each in post.signals if each != CANCELLED]:
             raise Interrupted(received[0])
-        if not signals:
+        if not post.signals:
             stopped = limit and f"The budget is spent: {limit}. Raise it, and run this again to go on."
             self._notebook.update(number, state="finished", stopped=stopped)
-        signals.clear()
+        post.signals.clear()
 
     def _costs(self) -> Costs:
-        runs = [run for number in self._numbers for run in self._notebook.runs(number)]
+        runs = [run for number in self._experiments for run in self._notebook.runs(number)]
         return Costs(runs, self._bench.capture, len(self._bench.plans))
 
-    def _look_ahead(self) -> None:
-        ahead: list[Start] = []
-        for experiment, number in zip(self._experiments, self._numbers, strict=True):
+    def _overrun(self, starts: Sequence[Start]) -> str | None:
+        budget = self._budget()
+        return self._costs().overrun(budget, starts) if budget.has_limit else None
+
+    def _affords_beside(self, number: int) -> bool:
+        """Whether it can take nothing that those before it may need, which could leave all undecided."""
+        begun = [each for each in self._experiments if each not in self._progress.waiting]
+        unfinished = [each for each in begun if self._notebook.state(each) == "started"]
+        return not self._overrun(self._starts_to_come([*unfinished, number]))
+
+    def _starts_to_come(self, numbers: Sequence[int]) -> list[Start]:
+        starts: list[Start] = []
+        for number in numbers:
             runs, verdict = self._notebook.runs(number), self._notebook.entry(number).verdict
-            ahead += most_starts(experiment.design, runs, verdict, self._bench.most_pairs)
+            starts += most_starts(self._experiments[number].design, runs, verdict, self._bench.most_pairs)
+        return starts
+
+    def _outlook(self) -> Outlook:
         costs = self._costs()
-        ahead = costs.affordable(self._bench.pilot.budget, ahead)
+        ahead = costs.affordable(self._budget(), self._starts_to_come([*self._experiments]))
         made = sum(run.status == "done" for run in costs.runs)
-        self._outlook = made, len(ahead), costs.seconds(ahead, self._experiments[0].design.side_by_side)
+        return Outlook(made, len(ahead), costs.seconds(ahead, self._first.design.side_by_side))
 
     @contextmanager
-    def _watching(self, experiment: Experiment, number: int, signals: list[int]) -> Iterator[None]:
+    def _watching(self, number: int, post: Post) -> Iterator[None]:
         def watch() -> None:
             while not over.wait(_TICK_S):
-                if live := self._live(experiment, number):
-                    self._workspace.publish(live)
-                    self._listener.on_live(live)
+                if live := self._progress.live(number, self._experiments[number].design.name):
+                    self._listener.on_live(workspace.publish(live))
                 with suppress(HorusError):
-                    if not signals and self._notebook.state(number) == "cancelled":
-                        signals.append(_CANCELLED)
+                    if not post.signals and self._notebook.state(number) == "cancelled":
+                        post.signals.append(CANCELLED)
 
-        over, self._doing = threading.Event(), None
+        over, workspace = threading.Event(), post.crew.workspace
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()
         try:
@@ -163,21 +164,4 @@ class Session:
         finally:
             over.set()
             watcher.join()
-
-    def _live(self, experiment: Experiment, number: int) -> Live | None:
-        if not self._doing:
-            return None
-        (run, stage, done), (made, ahead, seconds) = self._doing, self._outlook
-        # A run that takes longer than the others did must not eat into the time of those after it.
-        spent = min(time.time() - run.started, seconds / max(ahead, 1)) if seconds else 0
-        return Live(
-            experiment=number,
-            name=experiment.design.name,
-            run=run.number,
-            waiting=self._numbers[self._numbers.index(number) + 1 :],
-            stage=f"{run.title}: {stage}",
-            stage_done=done,
-            runs_made=made,
-            runs_left=ahead,
-            seconds_left=seconds and seconds - spent,
-        )
+            workspace.withdraw(number)

@@ -1,34 +1,44 @@
 """A capture of a bench's control, outside any experiment."""
 
 import shutil
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from horus_rules.lab.capture.run import CaptureInterrupted, capture_in
+from horus_rules.errors import HorusError
 from horus_rules.lab.capture.signals import holding_signals
 from horus_rules.lab.verify.bench import Bench
-from horus_rules.lab.verify.notebook import Notebook
-from horus_rules.lab.verify.runner import await_free_gpus
-from horus_rules.lab.verify.session import Interrupted, Listener
-from horus_rules.lab.verify.trial import profiling
-from horus_rules.lab.verify.workspace import Live, Workspace
+from horus_rules.lab.verify.crew import Post
+from horus_rules.lab.verify.errands import Profiling
+from horus_rules.lab.verify.runner import require_free_gpus
+from horus_rules.lab.verify.site import Interrupted, Site
+from horus_rules.lab.verify.workspace import Live
 
 
-def capture_control(bench: Bench, notebook: Notebook, output: Path, listener: Listener) -> None:
-    """The caller is `occupying` the bench's GPUs. If we are killed, the next run ends the server."""
+class SurveyError(HorusError):
+    """The server could not be captured."""
 
-    def tell(stage: str, done: float) -> None:
-        listener.on_live(
-            Live(experiment=0, name="capture", stage=f"capture: {stage.lower()}", stage_done=done)
-        )
 
-    with holding_signals() as signals:
-        await_free_gpus(bench, signals, patiently=bool(notebook.entries()))
-        scratch, family = Workspace(notebook.path).open_scratch(0, 0)
-        try:
-            capture_in(
-                scratch, family, profiling(bench, bench.control, output, source_index=True), tell, signals
+def capture_control(
+    bench: Bench, post: Post, output: Path, on_live: Callable[[Live], None], patiently: bool
+) -> None:
+    """What is in `output` is removed. `patiently` is for when a server may just have ended."""
+
+    def tell(_: int, stage: str, done: float) -> None:
+        on_live(Live(experiment=0, name="capture", stage=f"capture: {stage}", stage_done=done))
+
+    def capture(site: Site) -> str | None:
+        shutil.rmtree(output, ignore_errors=True)
+        require_free_gpus(bench, site, post.ground, patiently)
+        with site.filling(output) as there:
+            made = site.run(
+                Profiling(bench, site.carried(bench.control), there), replace(post.ground, tell=tell)
             )
-        except CaptureInterrupted as interruption:
-            raise Interrupted(interruption.signal_number) from None
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+        return made.failure and site.as_here(made.failure)
+
+    with holding_signals(post.signals):
+        failure = post.persist(capture)
+    if post.signals:
+        raise Interrupted(post.signals[0])
+    if failure:
+        raise SurveyError(failure)

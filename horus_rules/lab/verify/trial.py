@@ -3,7 +3,7 @@
 import asyncio
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -78,7 +78,7 @@ class Trial:
     def __init__(
         self, experiment: Experiment, run: Run, scratch: Path, family: Family, tell: Progress
     ) -> None:
-        self.run, self._experiment, self._tell = run, experiment, tell
+        self.run, self.family, self._experiment, self._tell = run, family, experiment, tell
         self.files: dict[str, bytes] = {}
         self._controls = CONTROLS[experiment.design.engine]
         command = command_for(experiment.bench, experiment.commands[run.arm], run)
@@ -98,9 +98,9 @@ class Trial:
             await self._deployment.wait_until_ready()
             await unless_it_dies(self._deployment, self._read_back())
 
-    async def measure(self, earlier: list[Probe]) -> None:
+    async def measure(self, plans: Sequence[Plan], earlier: list[Probe]) -> None:
         with self._noting_failure():
-            await unless_it_dies(self._deployment, self._measure(earlier))
+            await unless_it_dies(self._deployment, self._measure(plans, earlier))
             self._note(status="done")
 
     @contextmanager
@@ -134,11 +134,10 @@ class Trial:
             return dict(logs.read(self._server.log)[-1].requested)
         return {}
 
-    async def _measure(self, earlier: list[Probe]) -> None:
+    async def _measure(self, plans: Sequence[Plan], earlier: list[Probe]) -> None:
         bench = self._experiment.bench
-        plans = bench.screening_plans if self.run.screens else bench.plans if self.run.kind == "timed" else []
         for number, plan in enumerate(plans, start=1):
-            of = f" at level {number} of {len(bench.plans)}" * (len(bench.plans) > 1)
+            of = f" at level {number} of {len(plans)}" * (len(plans) > 1)
             requests = bench.pilot.workload.warm_up or 2 * (plan.concurrency or DEFAULT_CONCURRENCY)
             await self._send(f"warming up{of}", plan.for_warm_up(requests), LoadResult())
             self._note(levels=[*self.run.levels, await self._level(f"measuring{of}", plan, number)])

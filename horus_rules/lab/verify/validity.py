@@ -62,7 +62,7 @@ def _between(design: Design, control: Run, candidate: Run) -> Iterator[str]:
     # Blocks of different sizes round differently.
     if not design.own_cache and abs(a - b) >= max(control.served.cache.block, candidate.served.cache.block):
         yield f"the KV caches differ: {a:,} tokens for the control and {b:,} for the candidate"
-    if (control.machine.host, control.machine.gpus) != (candidate.machine.host, candidate.machine.gpus):
+    if not control.machine.is_same(candidate.machine):
         yield "its runs were on different machines"
     if design.is_same_program:
         if control.served.version != candidate.served.version:
@@ -111,5 +111,5 @@ def _from_the_first(control: Run, earlier: list[Pair]) -> Iterator[str]:
     """An experiment may be resumed long after, and must still be about one thing."""
     if first := next((pair.control for pair in earlier if not pair.void), None):
         assert first.served and control.served
-        if (first.served.version, first.machine.gpus) != (control.served.version, control.machine.gpus):
-            yield "the engine's version or the GPUs are not those of the earlier pairs"
+        if first.served.version != control.served.version or not first.machine.is_like(control.machine):
+            yield "the engine's version, the GPUs or the CPU are not those of the earlier pairs"

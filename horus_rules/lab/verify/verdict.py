@@ -80,7 +80,8 @@ class Verdict(Record):
     interval: tuple[float, float] | None = None
     confidence: float | None = None
     more_pairs: int | None = None
-    noise: float | None = None  # control against control
+    noise: float | None = None  # control against control, on one machine
+    nodes: list[str] = Field(default_factory=list)  # of a Ray cluster, on which its valid pairs ran
     pairs: list[PairResult] = Field(default_factory=list)
     whole_run: Estimate | None = None
     steady: Estimate | None = None

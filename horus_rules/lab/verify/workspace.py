@@ -2,8 +2,8 @@
 
 import fcntl
 import os
-import shutil
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,12 +12,10 @@ import psutil
 from pydantic import Field
 
 from horus_rules.errors import InputError
-from horus_rules.lab.capture.processes import Family
 from horus_rules.lab.verify.notebook import Notebook
 from horus_rules.lab.verify.records import Record
+from horus_rules.lab.verify.scratch import Scratch, scratch_name
 from horus_rules.masking import Masker
-
-_MOST_LOG_BYTES = 16 * 2**20
 
 
 class InUseError(InputError):
@@ -38,6 +36,14 @@ class Live(Record):
     seconds_left: float | None = None  # at most; an estimate from the runs so far
     host: str = Field(default_factory=socket.gethostname)
     pid: int = Field(default_factory=os.getpid)
+    beside: list["Live"] = Field(default_factory=list)  # the experiments that other nodes run meanwhile
+
+    @property
+    def each(self) -> list["Live"]:
+        return [self, *self.beside]
+
+    def of(self, experiment: int) -> "Live | None":
+        return next((each for each in self.each if each.experiment == experiment), None)
 
 
 class Workspace:
@@ -45,6 +51,9 @@ class Workspace:
         self._notebook = notebook
         real = notebook.resolve()
         self._folder = real.with_name(f".{real.name}.work")
+        self.scratch = Scratch(self._folder)
+        self._running: dict[int, Live] = {}
+        self._publishing = threading.Lock()
 
     @contextmanager
     def held(self, wait: bool = False) -> Iterator[None]:
@@ -70,10 +79,20 @@ class Workspace:
         self._folder.mkdir(mode=0o700, exist_ok=True)
         return self._folder / "worker.log"
 
-    def publish(self, live: Live) -> None:
-        with suppress(OSError):  # a full disk is told when a run is saved
-            (self._folder / "live.partial").write_text(live.model_dump_json())
-            (self._folder / "live.partial").replace(self._folder / "live.json")
+    def publish(self, live: Live) -> Live:
+        """Returns it together with the others that are running."""
+        with self._publishing:
+            self._running[live.experiment] = live
+            first, *others = self._running.values()
+            whole = first.model_copy(update={"beside": others})
+            with suppress(OSError):  # a full disk is told when a run is saved
+                (self._folder / "live.partial").write_text(whole.model_dump_json())
+                (self._folder / "live.partial").replace(self._folder / "live.json")
+        return whole
+
+    def withdraw(self, experiment: int) -> None:
+        with self._publishing:
+            self._running.pop(experiment, None)
 
     def live(self) -> Live | None:
         """None if no `verify` is at work, or its process is gone."""
@@ -87,29 +106,16 @@ class Workspace:
                 return live
         return None
 
-    def scratch(self, experiment: int, run: int) -> Path:
-        return self._folder / f"{experiment}-{run}"
-
-    def open_scratch(self, experiment: int, run: int) -> tuple[Path, Family]:
-        (scratch := self.scratch(experiment, run)).mkdir()
-        return scratch, Family(scratch / "family.json")
-
-    def log(self, experiment: int, run: int, masker: Masker, most_bytes: int = _MOST_LOG_BYTES) -> str:
-        """The end of a running server's."""
-        with suppress(OSError), (self.scratch(experiment, run) / "server-0/server.log").open("rb") as file:
-            if file.seek(max(os.fstat(file.fileno()).st_size - most_bytes, 0)):
-                file.readline()  # half a line could hold a secret without its name
-            return masker.text(file.read().decode(errors="replace"))
-        return ""
-
     def clear_up(self, notebook: Notebook, masker: Masker) -> int:
         """After a `verify` that was killed. Returns the number of its processes that had to be ended."""
-        ended = sum(Family.end_those_left_in(record) for record in self._folder.glob("*/family.json"))
+        ended = self.scratch.end_those_left()
         for entry in notebook.entries():
             for run in notebook.runs(entry.id) if entry.state != "finished" else ():
                 if run.status == "running":
-                    log = {"server.log": self.log(entry.id, run.number, masker).encode()}
+                    log = {
+                        "server.log": self.scratch.log(scratch_name(entry.id, run.number), masker).encode()
+                    }
                     notebook.save(entry.id, run.model_copy(update={"status": "interrupted"}), log)
-        for scratch in filter(Path.is_dir, self._folder.iterdir()):
-            shutil.rmtree(scratch)
+        for name in self.scratch.names():
+            self.scratch.remove(name)
         return ended

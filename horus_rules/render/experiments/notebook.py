@@ -16,8 +16,8 @@ def notebook_blocks(entries: Sequence[Entry], live: Live | None) -> Iterator[Blo
         [entry_row(e, live) for e in entries],
     )
     yield Grid(columns, rows, "><<>><") if rows else Paragraph("The notebook is empty.")
-    if live:
-        yield Paragraph(progress(live), f"Experiment {live.experiment}")
+    for each in live.each if live else ():
+        yield Paragraph(progress(each), f"Experiment {each.experiment}")
 
 
 def run_blocks(runs: Sequence[Run]) -> Iterator[Block]:
@@ -48,7 +48,7 @@ def standing(entry: Entry, live: Live | None) -> str:
         return entry.state
     if live and entry.id in live.waiting:
         return "queued"
-    return "running" if live and live.experiment == entry.id else "stopped" if entry.stopped else "unfinished"
+    return "running" if live and live.of(entry.id) else "stopped" if entry.stopped else "unfinished"
 
 
 def progress(live: Live) -> str:
@@ -63,12 +63,12 @@ def run_line(run: Run) -> str:
     said = run.failure.splitlines()[0] if run.failure else run.status
     if run.status == "done" and run.served:
         said = f"{_rates(run)} tokens/s, " * bool(run.levels) + f"KV cache {run.kv_tokens:,} tokens"
-    return f"Run {run.number}, {run.title} ({format_wait(run.seconds)}): {said}"
+    return f"Run {run.number}, {run.title_and_node} ({format_wait(run.seconds)}): {said}"
 
 
 def _run_row(run: Run) -> list[str]:
     took, cache = format_wait(run.seconds) if run.ended else "", f"{run.kv_tokens:,}" if run.served else ""
-    return [str(run.number), run.title, run.status, _date(run.started), took, cache, _rates(run)]
+    return [str(run.number), run.title_and_node, run.status, _date(run.started), took, cache, _rates(run)]
 
 
 def _rates(run: Run) -> str:

@@ -77,6 +77,9 @@ def _proof(verdict: Verdict, design: Design) -> Iterator[Row]:
         whose = "in both arms" if a == b else f"for the control and {b} for the candidate"
         own = ". Its size is part of the change" * design.own_cache
         yield "KV cache", f"{a} tokens {whose}, read back from each of {2 * verdict.valid_pairs} starts{own}"
+    if verdict.nodes:
+        moved = ", in turn. Both runs of each pair were on one" * (len(verdict.nodes) > 1)
+        yield "Node", f"{' and '.join(verdict.nodes)}{moved}"
     if verdict.effect:
         yield "Effect", _effect(verdict.effect)
     if verdict.mechanism:

@@ -33,7 +33,7 @@ def account(entry: Entry, runs: Sequence[Run], reading: Reading, report: Report)
     if entry.state == "finished":
         yield from drawn(each for each in blocks[:facts] if not isinstance(each, Heading))
     elif reading.live and is_running:
-        yield _progress(reading.live)
+        yield _progress(reading.live.of(entry.id) or reading.live)
     else:
         yield _waiting(entry, reading)
     if pairs := [*verdict.pairs, *_half_done(entry, runs)]:
@@ -52,7 +52,7 @@ def plotted(entry: Entry) -> str:
 
 def _waiting(entry: Entry, reading: Reading) -> Content:
     live, standing = reading.live, reading.standing(entry)
-    is_stopping = bool(live and live.experiment == entry.id)
+    is_stopping = bool(live and live.of(entry.id))
     said = {
         "queued": f"behind experiment {live.experiment}." if live else _NO_WORKER_YET,
         "cancelled": "its server is being stopped." if is_stopping else _KEPT,

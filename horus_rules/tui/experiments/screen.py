@@ -158,7 +158,7 @@ class ExperimentsScreen(RunScreen):
             self._about.border_title = plain(f"Experiment {entry.id}: {entry.design.name}")
             self._about.border_subtitle = plain(plotted(entry))
             self._about.follow(entry.id, account(entry, runs.runs, reading, self.report))
-            self._runs.show(runs, is_live=bool(reading.live and reading.live.experiment == entry.id))
+            self._runs.show(runs, is_live=bool(reading.live and reading.live.of(entry.id)))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         entry, reading = self._entry, self._reading

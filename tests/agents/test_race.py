@@ -1,0 +1,94 @@
+"""Campaigns on several made-up nodes, against the same ones on a single machine."""
+
+import time
+from contextlib import contextmanager
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+
+from horus_rules.agents.campaign import read_campaign
+from horus_rules.experiments import Nodes
+from horus_rules.lab.nodes import choosing
+from horus_rules.lab.verify.site import ThisMachine, hardware_for
+from tests.agents.test_loop import each_until_set, outcomes
+from tests.agents.world import Deployment, finding, remedy
+from tests.verify.pilots import write_pilot
+
+NODES = Nodes("made up")
+
+
+def deployment(monkeypatch, speed, names, at_once=0, **pilot):
+    """No candidate's first start is made until `at_once` of them have begun."""
+    found = each_until_set(*(finding(n, 0.9 - at / 10, remedy(**{n: 1})) for at, n in enumerate(names)))
+    world = Deployment(monkeypatch, speed, found, **pilot)
+
+    @contextmanager
+    def three_nodes(nodes, bench, earlier, crew, say):
+        def give_way():
+            with crew.waiting():
+                time.sleep(0.001)
+                while len(world.started) == 1 and 0 < len(crew.at_work) < at_once:
+                    time.sleep(0.001)
+
+        world.before_a_start = give_way
+        yield [ThisMachine(hardware_for(bench, name)) for name in "xyz"]
+        world.before_a_start = lambda: None
+
+    monkeypatch.setattr(choosing, "node_sites", three_nodes)
+    return world
+
+
+def decisions(campaign):
+    return [(a.round, a.proposal.summary, a.outcome) for a in campaign.attempts if a.outcome != "overtaken"]
+
+
+@pytest.mark.parametrize(
+    ("speed", "kept"),
+    [
+        (lambda flags: 100 + 50 * bool({"a", "b", "c"} & {*flags}), ["a"]),  # each gains the same thing
+        (lambda flags: 100 + 50 * (("a" in flags) != ("b" in flags)), ["a"]),  # together they lose it
+        (lambda flags: 100 + 50 * ("b" in flags) * (1 + ("c" in flags)), ["b", "c"]),  # one uncovers another
+    ],
+)
+def test_only_the_first_winner_is_kept_and_the_decisions_are_a_single_machines(monkeypatch, speed, kept):
+    world = deployment(monkeypatch, speed, "abc", at_once=3, budget="pairs = 3")
+    spread = world.optimize(nodes=NODES)
+    write_pilot(top='notebook = "alone.sqlite"', optimize='folder = "alone"', budget="pairs = 3")
+    alone = world.optimize()
+    assert decisions(spread) == decisions(alone) and spread.command == alone.command
+    assert [spread.attempt(number).proposal.rule for number in spread.kept] == kept
+    assert ("--c 1", "overtaken") in outcomes(spread) and spread.candidates == alone.candidates
+
+    entries = {entry.id: entry for entry in world.notebook.entries()}
+    nodes = [{run.machine.node for run in world.notebook.runs(number)} for number in entries]
+    assert nodes[:3] == [{"x"}, {"y"}, {"z"}] and all(len(each) == 1 for each in nodes)
+    assert all(entry.state == "finished" for entry in entries.values())
+    for first, second in pairwise(entries[spread.attempt(number).experiment] for number in spread.kept):
+        assert second.design.commands["control"] == first.design.commands["candidate"]
+
+
+def test_a_later_winner_is_not_kept_by_an_interruption(monkeypatch):
+    def speed(flags):
+        if "a" in flags and not interrupted:
+            while not any(entry.verdict.result == "kept" for entry in world.notebook.entries()):
+                world.before_a_start()
+            interrupted.append(True)
+            raise KeyboardInterrupt
+        return 100 + 50 * bool({"a", "b"} & {*flags})
+
+    world, interrupted = deployment(monkeypatch, speed, "ab", budget="pairs = 3"), []
+    with pytest.raises(KeyboardInterrupt):
+        world.optimize(nodes=NODES)
+    assert read_campaign(Path("horus-optimize")).confirmed == []
+    assert outcomes(world.optimize(nodes=NODES)) == [
+        ("--a 1", "kept"),
+        ("--b 1", "overtaken"),
+        ("--b 1", "screened out"),
+    ]
+
+
+@pytest.mark.parametrize("budget", ["runs = 12", "candidates = 1"])
+def test_nodes_do_not_spread_a_budget_that_only_one_candidate_fits(monkeypatch, budget):
+    world = deployment(monkeypatch, lambda flags: 50 * len(flags), "abc", budget=f"pairs = 3\n{budget}")
+    assert outcomes(world.optimize(nodes=NODES)) == [("--a 1", "kept")] and len(world.started) <= 12
