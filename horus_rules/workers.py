@@ -1,17 +1,17 @@
-"""Spreads work that holds the GIL over several processes, once there proves to be enough of it."""
+"""Spreads work over threads, or over processes if it holds the GIL, once there is enough of it."""
 
 import os
 import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_WORTH_A_POOL = 8  # items; starting the workers takes as long as doing about this many
+_WORTH_THREADS = 200_000
 _MOST_WORKERS = 4  # beyond this, joining their results is the slower part
 
 
@@ -19,11 +19,21 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:
+def on_threads(function: Callable[[Item], Result], items: Iterable[Item], size: int) -> list[Result]:
+    """For NumPy's work, which needs no GIL. `size` is about how many values each item has."""
+    if size < _WORTH_THREADS:
+        return [*map(function, items)]
+    with ThreadPoolExecutor(min(cores(), _MOST_WORKERS)) as pool:
+        return [*pool.map(function, items)]
+
+
+def map_in_order(
+    function: Callable[[Item], Result], items: Iterable[Item], worth_a_pool: int = 16
+) -> Iterator[tuple[Item, Result]]:
     """Each item with its result. Where processes cannot be had, the results are the same, and come later."""
     items = iter(items)
-    first = list(islice(items, 2 * _WORTH_A_POOL))
-    pool = _start_pool() if len(first) == 2 * _WORTH_A_POOL else None
+    first = list(islice(items, worth_a_pool))
+    pool = _start_pool() if len(first) == worth_a_pool else None
     pending: deque[tuple[Item, Future[Result] | None]] = deque()
 
     def submit(item: Item) -> None:
@@ -33,8 +43,8 @@ def map_in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> I
             pending.append((item, None))
 
     # This process does the first few itself, while the workers start.
-    pending.extend((item, None) for item in first[: _WORTH_A_POOL // 2])
-    for item in first[_WORTH_A_POOL // 2 :]:
+    pending.extend((item, None) for item in first[: worth_a_pool // 2])
+    for item in first[worth_a_pool // 2 :]:
         submit(item)
     del first
     while pending:

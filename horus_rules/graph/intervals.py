@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from horus_rules.graph.table import Array, follow
+from horus_rules.graph.table import Array, follow, order_of
 
 EARLIEST = -(2**62)
 LATEST = 2**62
@@ -28,10 +28,10 @@ class Coverage:
         """The union of any intervals."""
         if not len(start):
             return cls(start, end)
-        order = np.argsort(start, kind="stable")
-        start, end = start[order], end[order]
-        opens = np.flatnonzero(start > reach_before(end))
-        return cls(start[opens], np.maximum.reduceat(end, opens))
+        order = order_of(start)
+        start, reach = start[order], np.maximum.accumulate(end[order])
+        breaks = start[1:] > reach[:-1]
+        return cls(start[np.append(True, breaks)], reach[np.append(breaks, True)])
 
     @property
     def length(self) -> int:

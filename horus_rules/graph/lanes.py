@@ -29,13 +29,15 @@ def lay_out(graph: Graph) -> None:
 
 
 def _clip(events: Table, owners: Table) -> None:
-    events.lane = owners.lane[events.owner]
-    start, end = owners.focus_start[events.owner], owners.focus_end[events.owner]
+    is_shared = len(events) and events.owner.min() == events.owner.max()
+    own = owners[events.owner[:1] if is_shared else events.owner]
+    start, end = own.focus_start, own.focus_end
+    events.lane = np.full(len(events), own.lane)
     events.focus_start, events.focus_end = np.clip(events.start, start, end), np.clip(events.end, start, end)
 
     # An instant on the closing edge would fall out of the whole trace, were that edge open too.
-    last = owners.last[events.owner]
-    instant_inside = (events.duration == 0) & (start <= events.start) & (events.start < end + (end == last))
+    instant_inside = (events.duration == 0) & (start <= events.start)
+    instant_inside &= events.start < end + (end == own.last)
     events.in_focus = (events.focus_end > events.focus_start) | instant_inside
 
 

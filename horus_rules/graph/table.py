@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from horus_rules.graph.spill import joined, placed
+from horus_rules.workers import on_threads
 
 Array = NDArray[Any]
 
@@ -50,34 +51,37 @@ class Table:
             rows = slice(None) if rows.all() else np.flatnonzero(rows)
         if isinstance(rows, slice):
             return Table(**{name: column[rows] for name, column in self.columns.items()})
-        return Table(**{name: placed(column.take(rows, 0)) for name, column in self.columns.items()})
+        taken = on_threads(lambda column: placed(column.take(rows, 0)), self.columns.values(), rows.size)
+        return Table(**dict(zip(self.columns, taken, strict=True)))
 
     def only(self, *names: str) -> "Table":
         return Table(**{name: self.columns[name] for name in names})
 
     def sorted_by(self, *keys: Array) -> "Table":
         """A stable sort, most significant key first."""
-        return self[:] if _in_order(keys) else self[np.lexsort(keys[::-1])]
+        return self[order_of(*keys)]
 
 
-def _in_order(keys: Sequence[Array]) -> bool:
+def order_of(*keys: Array) -> Array | slice:
     """Most events come in order, and looking takes a fraction of the time of sorting and moving them."""
+    varying = [key for key in reversed(keys) if (key[1:] != key[:-1]).any()]
     descends = np.zeros(len(keys[0][1:]), bool)
-    for key in reversed(keys):
+    for key in varying:
         descends = (key[1:] < key[:-1]) | ((key[1:] == key[:-1]) & descends)
-    return not descends.any()
+    return np.lexsort(varying) if descends.any() else slice(None)
 
 
 def concat(tables: Sequence[Table]) -> Table:
     if len(tables) == 1:
         return tables[0]
-    return Table(**{name: joined([table.columns[name] for table in tables]) for name in tables[0].columns})
+    return drained([Table(**table.columns) for table in tables])
 
 
-def drained(tables: list[Table]) -> Table:
+def drained(tables: Sequence[Table]) -> Table:
     """As `concat`, but each column leaves the parts as it is joined, so that nothing is held twice."""
-    names = [*tables[0].columns]
-    return Table(**{name: joined([table.columns.pop(name) for table in tables]) for name in names})
+    names, size = [*tables[0].columns], sum(len(table) for table in tables if table.columns)
+    whole = on_threads(lambda name: joined([table.columns.pop(name) for table in tables]), names, size)
+    return Table(**dict(zip(names, whole, strict=True)))
 
 
 def missing(count: int, dtype: type = np.int32) -> Array:

@@ -13,7 +13,7 @@ import lark
 
 from horus_rules import cache
 from horus_rules.errors import HorusError, did_you_mean
-from horus_rules.lang import ir
+from horus_rules.lang import compiled, ir
 from horus_rules.lang.blocks import Block
 from horus_rules.lang.checker import check, resolve
 from horus_rules.lang.declarations import EvidenceKind, Lack, Metric, Parameter, Rule, Test
@@ -105,9 +105,9 @@ def _built_in_sources() -> dict[Path, Source]:
 
 @functools.lru_cache(maxsize=8)
 def _shipped(sources: tuple[Source, ...], overrides: tuple[tuple[str, Source], ...]) -> Program:
-    """Kept in the cache folder too, unless one of them is being edited."""
+    """Kept on disk too, unless one of them is being edited."""
     name = cache.key(sources, overrides, lark.__version__, sys.version) + ".rules"
-    if saved := cache.load_object(name, Program):
+    if saved := compiled.load(name, Program):
         return saved
     program, folder = Program(), LIBRARY.resolve()
     library = [source for source in sources if Path(source.name).resolve().parent == folder]
@@ -115,7 +115,7 @@ def _shipped(sources: tuple[Source, ...], overrides: tuple[tuple[str, Source], .
     rest = tuple(source for source in sources if source not in library)
     _extend(program, Loader(program.shared, {}, dict(overrides), Errors()), rest, tuple(library))
     if not program.problems and sources == (*_built_in_sources().values(),):
-        cache.store_object(name, program)
+        (cache.store_object if overrides else compiled.store)(name, program)
     return program
 
 

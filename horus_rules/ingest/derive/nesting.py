@@ -24,7 +24,8 @@ def nest(trace: Trace) -> None:
 
 
 def thread_key(events: Table) -> Array:
-    key: Array = events.host.astype(np.int64) << 48 | events.thread & (1 << 48) - 1
+    key: Array = events.thread & (1 << 48) - 1
+    key |= np.left_shift(events.host, 48, dtype=np.int64)
     return key
 
 

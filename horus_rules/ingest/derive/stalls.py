@@ -8,7 +8,7 @@ while the device waits for the host; there each stall claims one interval.
 import numpy as np
 
 from horus_rules.graph.intervals import EARLIEST, LATEST, Coverage, reach_before
-from horus_rules.graph.table import MISSING, Array, Table, concat, follow, missing, reduce_by
+from horus_rules.graph.table import MISSING, Array, Table, concat, drained, follow, missing, reduce_by
 from horus_rules.graph.vocabulary import CallKind, Cause, Direction, PauseKind
 from horus_rules.ingest.derive.host_view import HostView
 from horus_rules.units import US
@@ -63,7 +63,8 @@ def _stalls(work: Table, host: HostView) -> Table:
     cause[own[calls.kind[own] == CallKind.SYNC]] = Cause.SYNC
     cause[own[calls.kind[own] == CallKind.ALLOC]] = Cause.ALLOC
 
-    copies = work[(work.direction != MISSING) & (follow(calls.kind, work.launch) == CallKind.COPY)]
+    copies = work.only("launch", "end", "pageable", "bytes", "direction")[work.direction != MISSING]
+    copies = copies[follow(calls.kind, copies.launch) == CallKind.COPY]
     cause[copies.launch[calls.end[copies.launch] >= copies.end]] = Cause.SYNC  # it returned only when done
     staged = copies.pageable & (copies.bytes > _STAGED_BYTES) & (copies.direction == Direction.TO_DEVICE)
     cause[copies.launch[staged]] = Cause.STAGING
@@ -97,5 +98,5 @@ def _split(gaps: Table, late: Array, idle: Coverage, claims: Table) -> Table:
     pieces.cause[claimed], pieces.blocker[claimed] = claims.cause[claim[claimed]], claims.call[claim[claimed]]
     untouched = np.ones(len(gaps), bool)
     untouched[late] = False
-    split = concat([gaps[untouched], pieces])
+    split = drained([gaps[untouched], pieces])
     return split.sorted_by(split.start)

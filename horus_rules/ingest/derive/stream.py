@@ -75,5 +75,5 @@ class Stream:
     def _in(codes: Array, wanted: list[int]) -> Array:
         table = np.zeros(256, bool)
         table[wanted] = True
-        found: Array = table[codes]
+        found: Array = table.take(codes)
         return found

@@ -61,7 +61,8 @@ def device_timeline(
 def _host_view(calls: Table, work: Table, host: int, pauses: Table, ranges: Table) -> HostView:
     feeds = np.zeros(len(calls) + 1, bool)
     feeds[work.launch] = True
-    threads = np.unique(calls.thread[feeds[:-1]])
+    feeding = calls.thread[feeds[:-1]]
+    threads = np.unique(np.append(feeding[:1], feeding[1:][feeding[1:] != feeding[:-1]]))
     own_calls = np.flatnonzero((calls.host == host) & np.isin(calls.thread, threads))
     # A collection holds the GIL, whichever thread it is on; and Kineto may number one thread in two ways.
     elsewhere = np.isin(pauses.kind, (PauseKind.GIL, PauseKind.PROFILER)) & ~np.isin(

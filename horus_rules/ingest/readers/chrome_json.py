@@ -21,6 +21,7 @@ from horus_rules.workers import map_in_order
 T = TypeVar("T")
 
 CHUNK_BYTES = 2 * 2**20
+_WORTH_A_POOL = 40  # chunks; starting a worker takes as long as parsing about thirty
 _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
 _LAST_COMMA_BETWEEN_OBJECTS = re.compile(rb'.*\}\s*,(?=\s*\{\s*")', re.DOTALL)
 _LAST_COMMA_AFTER_AN_OBJECT = re.compile(rb".*\}\s*,", re.DOTALL)
@@ -58,7 +59,7 @@ class EventStream:
         head, rest = self._find_events()
         offset, repairs, unfinished = len(head), 0, b""
         tail: bytes | None = None
-        for chunk, outcome in map_in_order(partial(_attempt, parse), self._chunks(rest)):
+        for chunk, outcome in map_in_order(partial(_attempt, parse), self._chunks(rest), _WORTH_A_POOL):
             if tail is not None:
                 tail = self._within(tail + chunk.text, limits.HEADER_BYTES, "the JSON after the events")
                 continue
