@@ -2,12 +2,15 @@
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+
+from horus_rules.lang import compiled
 
 from .cases import CASES, Case, Input, cache_folder
 from .measure import Measurement, describe_cpu, measure
@@ -16,7 +19,7 @@ from .peers import Peer
 MOST_GB, MOST_GROWTH = 4, 12
 _AGAINST_PEERS = (
     *("Input", "Peer", "Peer time", "Our time", "Ratio"),
-    *("Cached", "Cached ratio", "Peer memory", "Our memory"),
+    *("Cached", "Cached ratio", "First run", "Peer memory", "Our memory"),
 )
 _GROWTH = ("Input", "Time of a tenth", "Our time", "Growth", "Our memory")
 
@@ -28,6 +31,7 @@ class Result:
     other: list[Measurement] = field(default_factory=list)  # the peer's, or ours on a tenth
     cold: list[Measurement] = field(default_factory=list)
     cached: list[Measurement] = field(default_factory=list)
+    first: list[Measurement] = field(default_factory=list)  # which also compiles the built-in rules
 
     def cells(self) -> tuple[str, ...]:
         size = f"{self.input.kernels:,} kernels, {self.input.path.stat().st_size / 1e6:,.0f} MB"
@@ -38,7 +42,9 @@ class Result:
             return (title, *times, f"{cold / other:.1f}x", memory)
         cached = _seconds(self.cached)
         ratios = (f"{other / cold:.1f}x", f"{cached:.2f} s", f"{other / cached:.0f}x")
-        return (title, self.case.against.name, *times, *ratios, f"{_gigabytes(self.other):.2f} GB", memory)
+        first = f"{_seconds(self.first):.1f} s, {other / _seconds(self.first):.1f}x"
+        peer_memory = f"{_gigabytes(self.other):.2f} GB"
+        return (title, self.case.against.name, *times, *ratios, first, peer_memory, memory)
 
     def misses(self) -> Iterator[str]:
         if (memory := _gigabytes(self.cold + self.cached)) >= MOST_GB:
@@ -66,7 +72,7 @@ def main() -> int:
     cases = {name: case for name, case in CASES.items() if name in options.only}
     if options.repeats < 1:
         parser.error("--repeats must be at least 1")
-    for source in (options.corpus / case.source for case in cases.values()):
+    for source in (options.corpus / case.source for case in CASES.values()):
         if not source.is_file():
             parser.error(f"{source} is missing. The inputs are built from real traces: give --corpus FOLDER")
 
@@ -80,6 +86,8 @@ def main() -> int:
     if options.prepare:
         return 0
 
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the peers, like any installed package, have theirs
+    _run_ours(CASES["ordinary"].prepare(options.corpus, folder), folder)
     results = {name: _race(case, options.corpus, folder, options.repeats) for name, case in cases.items()}
     rows = [result.cells() for result in results.values()]
     for columns in (_AGAINST_PEERS, _GROWTH):
@@ -97,6 +105,8 @@ def _race(case: Case, corpus: Path, folder: Path, repeats: int) -> Result:
     for repeat in range(1, repeats + 1):
         if isinstance(case.against, Peer):
             result.other.append(_run_peer(case.against, result.input, folder))
+            compiled.FILE.unlink(missing_ok=True)
+            result.first += _run_ours(result.input, folder)
             cold, cached = _run_ours(result.input, folder, times=2)
             result.cached.append(cached)
         else:
@@ -117,7 +127,7 @@ def _run_peer(peer: Peer, trace: Input, folder: Path) -> Measurement:
 
 
 def _run_ours(trace: Input, folder: Path, times: int = 1) -> list[Measurement]:
-    """The first run starts from an empty cache, and the others from what it left."""
+    """One run starts from an empty cache, and any others from what it left."""
     _read_through(trace.path)
     command = [sys.executable, "-m", "horus_rules", "check", str(trace.path), "--format", "json"]
     with TemporaryDirectory(dir=folder) as empty:
