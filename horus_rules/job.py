@@ -61,7 +61,7 @@ class Setup:
         self.window = Window.parse(options.get("window", "auto"))
         self.packs = find_packs(self.settings)
         self.rules = list_rule_files([*self.packs.values(), *as_paths(options.get("rules", ()))])
-        self.hardware = [*map(self.settings.located, self.settings.hardware)]
+        self.hardware = self.settings.hardware_files
         self.hardware += as_paths(options.get("hardware", ()))
         self.engine_source = Path(source) if (source := options.get("engine_source")) else None
         self.notebook = Path(notebook) if (notebook := options.get("notebook")) else None

@@ -70,7 +70,7 @@ def test_a_remedy_is_worded_with_its_shapes_and_the_next_command(arguments, text
     remedy = remedy.model_copy(update={"kernel": proposing("mine", **arguments)})
     whole = report()
     whole.findings = [SimpleNamespace(rule="a_rule", remedies=[remedy])]
-    whole.inputs = [SimpleNamespace(path="my trace.json")]
+    whole.inputs = [SimpleNamespace(path="my trace.json", kind="kineto")]
     assert wording.remedy(remedy, whole, verbose=False) == (
         f"A kernel from the mine template{text} "
         "Next: `horus-rules kernels tune 'my trace.json' --rule a_rule`. Low cost."
