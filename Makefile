@@ -4,7 +4,7 @@ READY := .venv/.installed
 ENGINES ?= $(HOME)/.cache/horus-engines
 TORCH := $(ENGINES)/kernels
 
-.PHONY: demo test test-cluster test-engine test-kernels test-plugins test-harness test-templates lint docs benchmark
+.PHONY: demo test test-manual test-cluster test-engine test-kernels test-plugins test-harness test-templates lint docs benchmark
 
 demo: $(READY)
 	@rm -rf build/demo && mkdir -p build/demo
@@ -14,6 +14,9 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+test-manual: $(READY)
+	$(BIN)/pytest -m manual tests/manual --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-cluster: .venv/.ray
 	$(BIN)/pytest -m cluster

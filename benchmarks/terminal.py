@@ -10,6 +10,7 @@ import subprocess
 import termios
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,6 +79,13 @@ class Terminal:
         first = last if until else self.frames[seen]
         seconds, first_seconds = (frame.at.seconds - pressed.seconds for frame in (last, first))
         return Timing(seconds, last.at.cpu_seconds - pressed.cpu_seconds, first_seconds)
+
+    def leave(self, key: str) -> int:
+        """Presses a key that ends the command, and gives its exit code."""
+        os.write(self._port, key.encode())
+        with suppress(SystemExit):  # which `read` raises once the command has ended
+            self.listen(60)
+        return self._process.wait(60)
 
     def listen(self, seconds: float) -> None:
         deadline = time.perf_counter() + seconds

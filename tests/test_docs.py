@@ -1,4 +1,5 @@
 import re
+import shlex
 from functools import cache
 from itertools import takewhile
 
@@ -9,10 +10,9 @@ import horus_rules
 from fixtures.synthetic import Scenario, simulate, write_nsight
 from horus_rules.cli.main import app
 from tests.conftest import ROOT
+from tests.manual.commands import LEFT_TO_CI, NOT_RUN, PAGES, commands
 from tests.traces import answer_of
 from tools import write_reference
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(language, pages=PAGES):
@@ -78,22 +78,28 @@ def test_the_queries_in_the_docs_run(folder):
 
 
 def test_every_command_in_the_docs_has_its_options_and_every_command_is_in_the_docs():
-    text = re.sub(r"\\\n", " ", "\n".join(blocks(r"\w*")))
-    inline = (found for page in PAGES for found in re.findall(r"`(horus-rules [^`]+)`", page.read_text()))
-    lines = [*re.findall(r"(?:^|^\$ |&& |\| )(horus-rules .*?)(?= &&| \||$)", text, re.MULTILINE), *inline]
+    """Also of those that the manual's own test cannot run."""
     root, named, unknown = get_command(app), set(), []
-    for line in lines:
-        command, words = root, re.sub(r"""(?s)'.*?(?:'|$)|".*?"|#.*|[\[\]]""", " ", line).split()[1:]
+    for line in commands():
+        command, words = root, shlex.split(line)
+        words = words[words.index("horus-rules") + 1 :] if "horus-rules" in words else []
         while words and words[0] in getattr(command, "commands", ()):
             command = command.commands[words.pop(0)]
             named.add(id(command))
-        options = {name for each in command.params for name in (*each.opts, *each.secondary_opts)} | {
-            "--help"
-        }
-        given = (word.partition("=")[0] for word in takewhile(lambda word: word != "--", words))
+        options = {name for each in command.params for name in (*each.opts, *each.secondary_opts)}
+        given = {word.partition("=")[0] for word in takewhile(lambda word: word != "--", words)} - {"--help"}
         wrong = [word for word in given if re.fullmatch(r"--?[a-z][\w-]*", word) and word not in options]
         wrong *= not command.context_settings.get("ignore_unknown_options")
         is_no_command = command is root and words and not words[0].startswith("-")
         unknown += [line] * bool(wrong or is_no_command)
     assert unknown == []
     assert [name for name, command in root.commands.items() if id(command) not in named] == []
+
+
+def test_each_excuse_for_not_running_a_command_is_still_needed():
+    assert [excuse for excuse in NOT_RUN if not any(re.search(excuse, line) for line in commands())] == []
+
+
+def test_ci_makes_each_target_that_is_left_to_it():
+    left = {line for line in commands() if re.search(LEFT_TO_CI, line)}
+    assert "make test" in left and left <= set((ROOT / ".ci/run").read_text().splitlines())

@@ -64,6 +64,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         gauges = {"generation_tokens_total": sum(served), "num_requests_running": LIMIT}
+        if clients := int(os.environ.get("FAKE_CLIENTS", "0")):
+            gauges |= {"num_requests_waiting": max(clients - LIMIT, 0), "kv_cache_usage_perc": 0.01}
         routes = {
             "/health": "",
             "/version": {"version": "0.32.0"},

@@ -13,6 +13,7 @@ from horus_rules.lab.capture.deployment import Deployment
 from horus_rules.lab.capture.nvml import Gpus, NoNvmlError
 from horus_rules.lab.capture.server import Server, is_loopback, refusal
 
+EVERY_S = 1
 _HELP = re.compile(r"^# HELP .*\n", re.MULTILINE)
 _NVML = "NVML samples"
 
@@ -44,7 +45,8 @@ class Monitor:
     async def keep_sampling(self) -> None:
         began = time.monotonic()
         while True:
-            await asyncio.sleep(max(1, (time.monotonic() - began) / 200))  # a long load stays a small file
+            # A long load stays a small file.
+            await asyncio.sleep(max(EVERY_S, (time.monotonic() - began) / 200))
             await self.sample()
 
     async def sample(self, required: bool = False) -> None:
