@@ -27,6 +27,12 @@ T = TypeVar("T", bound=BaseModel)
 _HEADER = re.compile(r"\s*(\[\[?)([^\[\],#]+)\]\]?\s*(?:#.*)?")
 _ASSIGNMENT = re.compile(r"""([\w."' \t-]+)=""")
 _DEEP_KEY = re.compile(rf"""(?:^|[{{,])[\[ \t]*+(?:[\w"' \t-]++\.){{{limits.NESTING}}}""", re.MULTILINE)
+_SLIPS = {
+    r"^[^=]*=[ \t]*[\d.]+[ \t]*[%a-zA-Z]": 'Values with units go in quotes, as in "5%".',
+    r"[\u2018\u201c\xa0]": "Use straight quotes and plain spaces, not those of a word processor.",
+    r"^\s*```": "Remove the lines of ``` that were copied with it.",
+    r"\\": "Text with a backslash, such as a pattern or a Windows path, goes in 'single quotes'.",
+}
 
 
 class Table(BaseModel):
@@ -69,16 +75,17 @@ def read_toml(path: Path) -> dict[str, Any]:
             raise RecursionError
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        fix = "Mend it there."
-        if re.search(r"=[ \t]*[\d.]+[ \t]*[%a-zA-Z]", text):
-            fix = 'Values with units go in quotes, as in "5%".'
-        elif re.search("=\\s*[\u2018\u201c]|\xa0", text):
-            fix = "Use straight quotes and plain spaces, not those of a word processor."
-        raise InputError(path, f"this is not valid TOML: {error}", fix) from None
+        raise InputError(path, f"this is not valid TOML: {error}", _fix(error, text)) from None
     except (RecursionError, ValueError):
         raise InputError(
             path, "it is nested too deeply, or has too long a number", "Mend it there."
         ) from None
+
+
+def _fix(error: tomllib.TOMLDecodeError, text: str) -> str:
+    number = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(number[1]) - 1 if number else -1]
+    return next((fix for slip, fix in _SLIPS.items() if re.search(slip, line)), "Mend it there.")
 
 
 def validated(model: type[T], table: object, path: Path, see: str, under: Key = ()) -> T:
@@ -115,6 +122,9 @@ def _cause(error: Any, model: type[BaseModel]) -> str:
         "tuple_type": "must be a list" + f" of tables, each headed [[{name}]]" * is_table,
         "model_type": f"must be a table, headed [{name}]",
     }
+    wants_a_number = error["type"] in ("int_type", "float_type") or name == "version"
+    if wants_a_number and isinstance(error["input"], str) and re.fullmatch(r"[\d.]+", error["input"]):
+        return f"`{name}` is a number, so it takes no quotes"
     if name == "version" and error["type"] == "literal_error":
         return "`version` must be 1; a later one needs a later horus-rules"
     return f"`{name}` {causes.get(error['type']) or f'is wrong: {message}'}"

@@ -1,7 +1,6 @@
 """The GPUs' ceilings: `rules/lib/hardware.toml`, and a user's files of the same form laid over it."""
 
 import re
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -10,7 +9,7 @@ import msgspec
 
 from horus_rules.errors import HorusError, InputError, did_you_mean
 from horus_rules.resources import LIBRARY
-from horus_rules.text_files import read_typed
+from horus_rules.toml_files import read_toml
 
 VERSION = 1
 _FORM = "docs/costs.md gives the form of a hardware file."
@@ -85,10 +84,7 @@ class Catalogue:
 
 
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
-    try:
-        document = tomllib.loads(read_typed(path))
-    except (ValueError, RecursionError) as error:
-        raise InputError(path, f"this is not TOML ({error})", _FORM) from None
+    document = read_toml(path)
     if document.get("version") != VERSION:
         stated = repr(document["version"]) if "version" in document else "missing"
         cause = f"`version` is {stated}, and this release reads the number {VERSION}"

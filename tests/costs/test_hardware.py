@@ -58,7 +58,8 @@ def test_a_users_file_adds_and_changes(tmp_path):
         (OWN + "[assumptions]\nmemory_efficiency = 80", "assumptions.memory_efficiency"),
         (OWN.replace("version = 1", "version = 2"), "`version` is 2"),
         ("version = 1\ngpu = 3", "`gpu`"),
-        ("version = ", "not TOML"),
+        ("version = ", "not valid TOML"),
+        (OWN + 'name = "\\d"', "single quotes"),
     ],
     ids=lambda value: value[-24:],
 )

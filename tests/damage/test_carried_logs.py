@@ -47,6 +47,8 @@ CARRIERS = {
         _PID="4242", MESSAGE=line if line.isascii() else [*line.encode()], __CURSOR="s=1"
     ),
     "ray": lambda line: f"\x1b[36m(ServeReplica:llm pid=7, ip=10.0.0.1)\x1b[0m {line}\n",
+    "a web page": lambda line: line.replace(" ", "\xa0") + "\n",
+    "a crash": lambda line: f"\0\0{line}\0\n",
     "windows": lambda line: f"{line}\r\n",
 }
 

@@ -111,7 +111,7 @@ def test_a_batch_entry_keeps_its_model_and_options(plan_of):
 
 
 def test_sharegpt_keeps_the_users_turns(plan_of):
-    script = [("system", "Be brief"), ("human", "Hello"), ("gpt", "Hi"), ("human", "Why?"), ("gpt", "So")]
+    script = [("system", "Be brief"), ("human", "Hello"), ("gpt", "Hi"), (" Human", "Why?"), ("gpt", "So")]
     (read,) = plan_of({"conversations": [{"from": who, "value": text} for who, text in script]}).conversations
     assert read.messages == ({"role": "system", "content": "Be brief"}, HELLO)
     assert read.follow_ups == ({"role": "user", "content": "Why?"},)

@@ -37,6 +37,9 @@ def arguments(command):
         ({"quality": "prompts = 'many'"}, "line 15: `quality.prompts` is wrong"),
         ({"server": 'second-gpus = "1"'}, "line 3: `server` is wrong: `second-gpus` needs `gpus`"),
         ({"flags": "&& rm x"}, "line 4: `server.command` is wrong: no shell runs this, so `&&`"),
+        ({"flags": "--dtype\xa0\u201chalf\u201d"}, "line 4: `server.command` is wrong: `\u201c` is a word"),
+        ({"flags": "\u2013enforce-eager"}, "line 4: `server.command` is wrong: `\u2013` is a word"),
+        ({"budget": 'pairs = "3"'}, "line 21: `budget.pairs` is a number, so it takes no quotes"),
         ({"flags": "--hf-token ***"}, "line 4: `server.command` is wrong: a secret in it was masked"),
         ({"engine": "other"}, "line 4: `server.command`: it does not say which engine it runs"),
         (

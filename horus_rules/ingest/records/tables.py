@@ -63,7 +63,7 @@ def read_rows(path: Path, is_header: IsHeader, is_other: IsHeader = lambda _: Fa
     header: list[str] = []
     try:
         for record in reader:
-            cells = [cell.replace("\xa0", " ").strip(" \t\0") for cell in record]
+            cells = [cell.strip(" \t\0") for cell in record]
             names = _names(cells)
             if is_header(names) or is_other(names):
                 header = names if is_header(names) else []

@@ -37,16 +37,20 @@ def blocks(path: Path, size: int = 1 << 22) -> Iterator[str]:
         rest = ""
         while data:
             whole, newline, rest = (rest + decoder.decode(data)).rpartition("\n")
-            yield _COLOUR.sub("", whole + newline)
+            yield _clean(whole + newline)
             if len(rest) > limits.LINE_BYTES:
                 raise too_large(path, limits.LINE_BYTES, "one line")
             data = content.read(size)
-        yield _COLOUR.sub("", rest + decoder.decode(b"", final=True))
+        yield _clean(rest + decoder.decode(b"", final=True))
 
 
 def plain(head: str) -> str:
-    """Without a byte-order mark, colours or carriage returns."""
-    return _COLOUR.sub("", head.removeprefix("\ufeff")).replace("\r\n", "\n").replace("\r", "\n")
+    """Without a byte-order mark, colours, no-break spaces or carriage returns."""
+    return _clean(head.removeprefix("\ufeff")).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _clean(text: str) -> str:
+    return _COLOUR.sub("", text).replace("\xa0", " ")  # text that is copied from a web page has those
 
 
 def is_json(head: str) -> bool:

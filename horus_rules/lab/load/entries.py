@@ -137,11 +137,11 @@ def _turn(item: object) -> Message:
         case str(text):
             return {"role": "user", "content": text}
         case {"from": str(speaker), "value": text} | {"role": str(speaker), "content": text}:
-            if speaker.lower() not in _ROLES:
+            if not (role := _ROLES.get(speaker.strip().lower())):
                 raise EntryError(
                     "a turn is not the user's, assistant's or system's", "Use `messages` for it."
                 )
-            return _message({"role": _ROLES[speaker.lower()], "content": text})
+            return _message({"role": role, "content": text})
     raise EntryError("a turn is not understood", 'Write it as text, or {"from": "human", "value": "Hello"}.')
 
 

@@ -16,6 +16,7 @@ PORT, SEARCH_PATH = "{port}", "PYTHONPATH"
 SET_FOR_EACH_START = ("host", "port", "CUDA_VISIBLE_DEVICES")
 
 _VARIABLE = re.compile(r"([A-Z_][A-Z0-9_]*)=(.*)", re.DOTALL)
+_TYPESET = tuple("\u2013\u2014\u2018\u201c")
 _SHELL_ONLY = re.compile(r"&&?|\|\|?|;|\d?>>?(&\d)?|.*\$[({A-Za-z].*")
 
 
@@ -78,7 +79,9 @@ class Command(BaseModel):
 
 def split(text: str) -> list[str]:
     """Raises `ValueError` for what only a shell could run."""
-    words = shlex.split(re.sub(r"\\[ \t]*\n", " ", text))
+    words = shlex.split(re.sub(r"\\[ \t]*\n", " ", text.replace("\xa0", " ")))  # as a web page has it
+    if odd := next((word for word in words if word.startswith(_TYPESET)), None):
+        raise ValueError(f"`{odd[0]}` is a word processor's. Write `--`, or a straight quote, in its place")
     if odd := next((word for word in words if _SHELL_ONLY.fullmatch(word)), None):
         raise ValueError(
             f"no shell runs this, so `{odd}` would be passed as it is. Write it out, or use a script"

@@ -26,7 +26,7 @@ def carried_lines(blocks: Iterable[str]) -> Iterator[str]:
     """All but the web server's, which are most of a log and say nothing."""
     begun: dict[str, str] = {}  # by stream
     for block in blocks:
-        for text in block.split("\n"):
+        for text in block.replace("\0", "\n").split("\n"):  # NULs stand where a crash lost some of it
             if not text or ' HTTP/1.1" ' in text or ' HTTP/1.1\\" ' in text:
                 continue
             if text[0] in "{2" and (part := _part(text)):

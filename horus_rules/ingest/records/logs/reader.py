@@ -22,7 +22,7 @@ _SHARED = (
 
 
 def recognises(head: str) -> bool:
-    if not is_record(head) and (is_json(head) or not STAMP.search(head)):
+    if not is_record(head) and (is_json(head) or not STAMP.search(plain(head))):
         return False
     return any(_engine_of(line) for line in parse_lines([plain(head)]))
 
