@@ -14,7 +14,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 LEFT_TO_CI = r"^make (lint|demo|test[\w-]*)$"
 # What test_manual.py leaves out, each with what runs it or with why nothing does.
 NOT_RUN = {
-    r"^pip install ('?\.|'horus-rules)": "tests/manual/test_install.py, without extras; .ci/run, with them",
+    r"^pip install '?\.": "tests/manual/test_install.py, without extras; .ci/run, with them",
     LEFT_TO_CI: ".ci/run",
     r"^make docs$": "It rewrites committed pages. tests/test_docs.py builds the same text",
     r"^python -m tools\.": "It rewrites a committed file",

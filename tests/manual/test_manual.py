@@ -120,6 +120,15 @@ def test_the_page(page, cli, monkeypatch, request, tmp_path):
         follow(text, cli)
 
 
+@pytest.mark.manual
+def test_the_readme_quotes_the_demo(cli):
+    recipe = re.search(r"python -m fixtures.synthetic \S+ (.*)", (ROOT / "Makefile").read_text())
+    follow(f"python -m fixtures.synthetic synthetic.sqlite {recipe[1]}", cli)
+    quoted = re.search(r"(?s)demo's report:\n\n```text\n(.*?)```", (ROOT / "README.md").read_text())
+    printed = cli("check", "synthetic.sqlite").stdout.splitlines()
+    assert [line for line in quoted[1].splitlines() if line not in printed] == []
+
+
 @pytest.mark.cluster
 def test_the_commands_for_a_cluster(cli, monkeypatch):
     steps = [text for page in PAGES for _, text in runnable(page, on_ray=True)]
