@@ -47,7 +47,8 @@ def loading(inputs: Inputs, progress: Progress) -> Iterator[Graph]:
         graph = cache.load(f"{inputs.key}.graph", Graph.read)
         if graph is None:
             graph = load(inputs, progress)
-            background.submit(cache.store, f"{inputs.key}.graph", graph.write)
+            if graph.size < cache.limit():
+                background.submit(cache.store, f"{inputs.key}.graph", graph.write)
         yield graph
 
 

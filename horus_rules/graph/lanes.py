@@ -8,6 +8,7 @@ import numpy as np
 
 from horus_rules.graph.model import Graph
 from horus_rules.graph.table import MISSING, Table, concat, missing
+from horus_rules.workers import on_threads
 
 
 def lay_out(graph: Graph) -> None:
@@ -24,20 +25,22 @@ def lay_out(graph: Graph) -> None:
                 events.owner = np.where(events.owner == MISSING, len(devices) + events.host, events.owner)
         else:
             events.owner = len(devices) + len(hosts) + events.server
-        _clip(events, owners)
+    tables = graph.events.values()
+    on_threads(lambda events: _clip(events, owners), tables, max(map(len, tables)))
     graph.tables |= {"owners": owners, "owners_met": _owners_met(graph)}
 
 
 def _clip(events: Table, owners: Table) -> None:
     is_shared = len(events) and events.owner.min() == events.owner.max()
-    own = owners[events.owner[:1] if is_shared else events.owner]
-    start, end = own.focus_start, own.focus_end
-    events.lane = np.full(len(events), own.lane)
-    events.focus_start, events.focus_end = np.clip(events.start, start, end), np.clip(events.end, start, end)
+    owner = events.owner[:1] if is_shared else events.owner
+    start, end = owners.focus_start.take(owner), owners.focus_end.take(owner)
+    events.lane = np.full(len(events), owners.lane.take(owner))
+    events.focus_start = np.clip(events.start, start, end)
+    events.focus_end = np.clip(events.end, start, end)
 
     # An instant on the closing edge would fall out of the whole trace, were that edge open too.
     instant_inside = (events.duration == 0) & (start <= events.start)
-    instant_inside &= events.start < end + (end == own.last)
+    instant_inside &= events.start < (owners.focus_end + (owners.focus_end == owners.last)).take(owner)
     events.in_focus = (events.focus_end > events.focus_start) | instant_inside
 
 

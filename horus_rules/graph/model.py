@@ -74,6 +74,11 @@ class Graph:
     def events(self) -> dict[str, Table]:
         return {name: table for name, table in self.tables.items() if "duration" in table.columns}
 
+    @property
+    def size(self) -> int:
+        """Of its columns, in bytes."""
+        return sum(column.nbytes for table in self.tables.values() for column in table.columns.values())
+
     def write(self, file: IO[bytes]) -> None:
         """A line of JSON, each column's bytes, and a checksum. A zip of so many arrays is slow to open."""
         layout = {

@@ -75,6 +75,7 @@ class _File:
         weakref.finalize(self, self._file.close)
         self._file.truncate(size)
         self._mapping, self.free = mmap.mmap(self._file.fileno(), size), size
+        self.in_use = False
         threading.Thread(target=_keep_releasing, args=[weakref.ref(self)], daemon=True).start()
 
     def add(self, parts: Sequence[NDArray[Any]], dtype: np.dtype[Any], size: int) -> NDArray[Any]:
@@ -134,9 +135,12 @@ def _in_file(parts: Sequence[NDArray[Any]], dtype: np.dtype[Any]) -> NDArray[Any
     size = -(-sum(map(len, parts)) * dtype.itemsize // mmap.PAGESIZE) * mmap.PAGESIZE
     try:
         with _lock:
-            file = next((each for each in _files if each.free >= size), None) or _File(max(size, _FILE_BYTES))
-            _files.add(file)
-            column = file.add(parts, dtype, size)
+            # Threads take a file each, since the system writes to one in turn.
+            idle = (each for each in _files if each.free >= size and not each.in_use)
+            _files.add(file := next(idle, None) or _File(max(size, _FILE_BYTES)))
+            file.in_use = True
+        column = file.add(parts, dtype, size)
+        file.in_use = False
     except OSError as error:
         raise no_room(error.strerror) from None
     _count(column, 0)

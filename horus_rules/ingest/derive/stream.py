@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from horus_rules.graph.table import MISSING, Array, Table, follow
+from horus_rules.graph.table import MISSING, Array, Table, follow, order_of
 from horus_rules.graph.vocabulary import Direction, families, ops
 from horus_rules.ingest.trace import Work
 from horus_rules.units import MS
@@ -39,7 +39,7 @@ class Marks:
 
 class Stream:
     def __init__(self, work: Table) -> None:
-        self.order = np.argsort(work.launched, kind="stable")
+        self.order = order_of(work.launched)
         columns = ("launched", "start", "end", "idle_before", "name", "family", "op", "work", "replay")
         self.events = events = work.only(*columns, "grid_x", "direction", "bytes")[self.order]
 
@@ -55,7 +55,7 @@ class Stream:
         self.attention = self.family("attention", "linear_attention")
 
     def __len__(self) -> int:
-        return len(self.order)
+        return len(self.events)
 
     def family(self, *names: str) -> Marks:
         return Marks(self._in(self.events.family, families(*names)))
