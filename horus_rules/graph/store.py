@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 BASELINE_PREFIX = "baseline_"
 
-# No extension is fetched, no file is opened, and no Python variable is taken for a table.
+# No extension is fetched, no file is opened but to spill, and no Python variable is taken for a table.
 _SEALED: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -33,6 +33,7 @@ _SEALED: dict[str, Any] = {
     "enable_external_access": False,
 }
 _FEW_ROWS = 50_000
+_WORK_PER_BYTE = 2  # of the graph; more than the built-in rules take
 _LEAST_MEMORY = 64 * 2**20  # in which two threads can sort
 _SPILLED_BYTES_A_ROW = 1024  # at most, so that a runaway rule does not fill the disk
 _POLL_SECONDS = 0.05
@@ -45,9 +46,12 @@ class Store:
         self.contents, self._baseline = Contents(graph), baseline and Contents(baseline)
         self.has_baseline = baseline is not None
         rows = max(len(table) for each in (graph, baseline or graph) for table in each.tables.values())
-        self._ceiling = memory
-        self._may_grow = rows >= _FEW_ROWS and (not memory or memory > _spill_above())
-        self._connection = self._spilling(rows) if rows >= _FEW_ROWS else _small_database(memory)
+        self._ceiling, self._may_grow = memory, False
+        size = graph.size + (baseline.size if baseline else 0)
+        if rows >= _FEW_ROWS and _WORK_PER_BYTE * size > spill.budget():
+            self._connection = self._spilling(rows)
+        else:
+            self._connection = _connect(rows < _FEW_ROWS, memory)
         self._connection.execute("SET enable_progress_bar = false; BEGIN")  # a commit each would cost a tenth
         self._prepared: set[str] = set()
         self._values: dict[str, Any] = {}
@@ -123,6 +127,7 @@ class Store:
         except OSError as error:
             raise spill.no_room(error.strerror) from None
         weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+        self._may_grow = not self._ceiling or self._ceiling > _spill_above()
         limits = {
             "temp_directory": scratch,
             "max_temp_directory_size": f"{rows * _SPILLED_BYTES_A_ROW}B",
@@ -155,10 +160,11 @@ def _spill_above() -> int:
     return max(spill.budget(), _LEAST_MEMORY, cores() * _LEAST_MEMORY // 2)
 
 
-def _small_database(memory: int | None) -> duckdb.DuckDBPyConnection:
-    if not memory:
+def _connect(is_small: bool, memory: int | None) -> duckdb.DuckDBPyConnection:
+    if is_small and not memory:
         return _shared_database().cursor()  # which sees only its own temporary tables
-    return duckdb.connect(config=_SEALED | {"memory_limit": f"{memory}B", "threads": 1})
+    limits = {"memory_limit": f"{memory}B"} if memory else {}
+    return duckdb.connect(config=_SEALED | limits | ({"threads": 1} if is_small else {}))
 
 
 @functools.cache
