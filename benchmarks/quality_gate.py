@@ -24,7 +24,7 @@ from fixtures import decode_fault, worse_model
 from fixtures.real_engine import ENGINES, TIMEOUT_S, Engine, install, serve
 from horus_rules.lab.capture.server import Server
 from horus_rules.lab.quality import Probe, Quality, judge, prepare, probe
-from horus_rules.lab.quality.record import Arm
+from horus_rules.lab.statistics import Arm
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # Small, for a CPU. Only the margin on accuracy is wider than the default, since there are so few questions.

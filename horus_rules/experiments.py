@@ -38,7 +38,6 @@ __all__ = [
     "Interrupted",
     "Listener",
     "Live",
-    "Nodes",
     "Notebook",
     "Preview",
     "Run",
@@ -76,12 +75,14 @@ def init(*evidence: PathLike, command: Sequence[str] = (), output: PathLike = PI
 
 
 def plan(
-    pilot: PathLike, *candidates: Candidate, again: bool = False, nodes: Nodes | None = None
+    pilot: PathLike, *candidates: Candidate, again: bool = False, ray: str | None = None
 ) -> list[Preview]:
     """What `verify` would run, and its cost. Starts and writes nothing."""
     read = read_pilot(Path(pilot))
     notebook = Notebook(read.notebook) if read.notebook.exists() else None
-    return [preview(experiment, notebook, again) for experiment in _designed(read, candidates, nodes)]
+    return [
+        preview(experiment, notebook, again) for experiment in _designed(read, candidates, ray is not None)
+    ]
 
 
 def verify(
@@ -89,17 +90,18 @@ def verify(
     *candidates: Candidate,
     again: bool = False,
     listener: Listener | None = None,
-    nodes: Nodes | None = None,
+    ray: str | None = None,
+    nodes: Sequence[str] = (),
 ) -> list[Entry]:
     """Tests each candidate: those given, else the pilot file's, else the first finding's remedy.
 
-    An experiment that the notebook has is resumed, unless `again`. With `nodes`, the servers run on
-    those of a Ray cluster, several candidates at once. Raises `Interrupted` on a signal.
+    An experiment that the notebook has is resumed, unless `again`. With `ray`, a cluster's address,
+    candidates run at once on its nodes, or on the `nodes` named. Raises `Interrupted` on a signal.
     """
-    read = read_pilot(Path(pilot))
-    experiments, notebook = _designed(read, candidates, nodes), Notebook(read.notebook, create=True)
+    read, cluster = read_pilot(Path(pilot)), Nodes.of(ray, nodes)
+    experiments, notebook = _designed(read, candidates, bool(cluster)), Notebook(read.notebook, create=True)
     with Workspace(notebook.path).held():
-        return _run(read, notebook, experiments, listener, "started", again, nodes)
+        return _run(read, notebook, experiments, listener, "started", again, cluster)
 
 
 def enqueue(pilot: PathLike, *candidates: Candidate, again: bool = False) -> list[Entry]:
@@ -180,8 +182,8 @@ def work_through_queue(notebook: Notebook, *only: int, listener: Listener | None
                 raise
 
 
-def _designed(pilot: Pilot, given: Sequence[Candidate], nodes: Nodes | None = None) -> list[Experiment]:
-    bench = Bench(pilot, on_nodes=bool(nodes))
+def _designed(pilot: Pilot, given: Sequence[Candidate], on_nodes: bool = False) -> list[Experiment]:
+    bench = Bench(pilot, on_nodes)
     return design_experiments(bench, given, lambda: api.check(*pilot.evidence, **check_options(pilot)))
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from horus_rules.engines.serving import Engine
 from horus_rules.errors import HorusError
 from horus_rules.lab.overlay import Edit, build_overlay
+from horus_rules.lab.stored import Record
 from horus_rules.lab.verify.command import SEARCH_PATH, Command, setting_named
-from horus_rules.lab.verify.records import Record
 
 PACKAGE = "{package}"
 

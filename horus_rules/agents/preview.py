@@ -8,10 +8,10 @@ from horus_rules.agents.pursuit import TO_CONFIRM
 from horus_rules.agents.specialists import Specialist
 from horus_rules.agents.vetting import Vetting
 from horus_rules.experiments import check_options
+from horus_rules.lab.stored import Record
 from horus_rules.lab.verify.bench import Bench
 from horus_rules.lab.verify.command import Command
 from horus_rules.lab.verify.pilot import Budget
-from horus_rules.lab.verify.records import Record
 
 
 class Foreseen(Record):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from horus_rules.lab.overlay import Edit
-from horus_rules.lab.verify.records import Record
+from horus_rules.lab.stored import Record
 
 Value = bool | int | float | str
 

@@ -1,26 +1,20 @@
 """Takes one candidate as far as it deserves: made ready, screened, perhaps searched, and confirmed."""
 
-import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from horus_rules.agents.campaign import Attempt, Outcome, Round
-from horus_rules.agents.changes import Change
 from horus_rules.agents.closing import starts_to_close
 from horus_rules.agents.laboratory import Laboratory
-from horus_rules.agents.proposals import Kernel, Proposal
+from horus_rules.agents.preparation import Preparation
+from horus_rules.agents.proposals import Proposal
 from horus_rules.agents.reuse import result_against
 from horus_rules.agents.search import next_trial
 from horus_rules.agents.specialists import Offer
 from horus_rules.agents.vetting import Vetting
-from horus_rules.agents.workshop import at_the_site, workshop_for
 from horus_rules.cluster.jobs import ClusterError
 from horus_rules.diagnose.report import Report
 from horus_rules.errors import HorusError
-from horus_rules.lab import overlay
 from horus_rules.lab.statistics import LOOKS
 from horus_rules.lab.verify.claims import claim_of
 from horus_rules.lab.verify.experiment import Experiment
@@ -43,17 +37,16 @@ class Pursuit:
         """Starts, for the end of the campaign if one more change is kept."""
         return starts_to_close(self.lab, len(self.round.kept) + 1)
 
+    @property
+    def preparation(self) -> Preparation:
+        return Preparation(self.lab, self.round.kept, self.vetting)
+
     def attempts_of(self, offer: Offer) -> list[Attempt]:
         return [
             each
             for each in self.lab.campaign.attempts
             if each.round == self.round.number and offer.made(each)
         ]
-
-    def ask_leave(self, offer: Offer) -> None:
-        """Ahead of `pursue`, which may run on a thread that cannot ask the user."""
-        with suppress(HorusError):
-            self._refusal(Attempt(number=0, round=self.round.number, proposal=offer.proposal))
 
     def pursue(self, offer: Offer) -> Attempt | None:
         """Returns the attempt that won, for `keep`. Whatever is done already is not done again."""
@@ -94,20 +87,6 @@ class Pursuit:
         attempts.append(Attempt(number=len(attempts) + 1, round=self.round.number, proposal=proposal))
         return attempts[-1]
 
-    def check_kernel(self, kernel: Kernel) -> None:
-        from horus_rules.agents.kernels import check_kernel
-
-        bench, python = self.lab.bench, self.lab.campaign.python
-        with TemporaryDirectory(prefix="horus-candidate-") as folder:
-            at_the_site(
-                self.lab.post,
-                lambda there: check_kernel(kernel, workshop_for(bench, python), there),
-                Path(folder),
-            )
-
-    def patches(self) -> list[overlay.Patch]:
-        return [change.edits for change in self.lab.campaign.changes(self.round.kept) if change.edits]
-
     def _may_search(self, tried: list[Attempt]) -> bool:
         """Not once a trial has gone on to its pairs, nor with the starts that those need."""
         has_gone_on = any(each.outcome == "not allowed" or self._has_pairs(each) for each in tried)
@@ -122,9 +101,9 @@ class Pursuit:
         lab = self.lab
         lab.say(f"Attempt {attempt.number}, {attempt.proposal}")
         try:
-            if reason := self._refusal(attempt):
+            if reason := self.preparation.refusal(attempt):
                 return self._end(attempt, "not allowed", reason)
-            attempt.change = attempt.change or self._prepare(attempt)
+            attempt.change = attempt.change or self.preparation.change_of(attempt)
             experiment = self._design(attempt)
         except ClusterError:
             raise
@@ -160,48 +139,6 @@ class Pursuit:
             return attempt
         self._judged(attempt, entry)
         return None
-
-    def _refusal(self, attempt: Attempt) -> str | None:
-        """Raises `HorusError` for a patch that does not apply."""
-        proposal, source = attempt.proposal, self.lab.source
-        if reason := self.vetting.of_settings(proposal):
-            return reason
-        if proposal.edits:
-            if not source:
-                raise HorusError("The engine's package was not found, so it cannot be patched.")
-            attempt.diff = overlay.diff_of(source, proposal.edits, self.patches())
-        codes = (attempt.diff, proposal.kernel.source if proposal.kernel else None)
-        unread = filter(None, codes if proposal.has_model_code else ())
-        return next(filter(None, (self.vetting.of_code(str(proposal), code) for code in unread)), None)
-
-    def _prepare(self, attempt: Attempt) -> Change:
-        proposal, wanted = attempt.proposal, attempt.proposal.configuration
-        proof = overlay.proof_of(proposal.edits) if proposal.edits else None
-        change = Change(words=wanted.words, without=wanted.without, edits=proposal.edits, proof=proof)
-        return self._with_kernel(attempt, change) if proposal.kernel else change
-
-    def _with_kernel(self, attempt: Attempt, change: Change) -> Change:
-        from horus_rules.agents.kernels import prepare_kernel
-
-        kernel, began = attempt.proposal.kernel, time.monotonic()
-        assert kernel
-        for earlier in map(self.lab.campaign.attempt, self.round.kept):
-            if earlier.proposal.kernel and earlier.proposal.kernel.template == kernel.template:
-                raise HorusError(
-                    f"A server takes one package of {kernel.template}, and attempt {earlier.number} is one."
-                )
-        bench, python, name = self.lab.bench, self.lab.campaign.python, f"kernels/attempt-{attempt.number}"
-        try:
-            made = at_the_site(
-                self.lab.post,
-                lambda there: prepare_kernel(kernel, workshop_for(bench, python), there, name),
-                self.lab.folder,
-            )
-        finally:
-            attempt.gpu_seconds += time.monotonic() - began
-        return change.model_copy(
-            update={"words": (*change.words, *made.words)} | made.model_dump(include={"package", "proof"})
-        )
 
     def _design(self, attempt: Attempt) -> Experiment:
         proposal, kept = attempt.proposal, self.round.kept

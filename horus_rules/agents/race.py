@@ -37,7 +37,7 @@ class Race:
         def pursue(post: Post) -> None:
             entrant.winner = replace(self._pursuit, lab=replace(self._pursuit.lab, post=post)).pursue(offer)
 
-        self._pursuit.ask_leave(offer)
+        self._pursuit.preparation.ask_leave(offer)
         entrant = _Entrant(offer)
         entrant.post = self._crew.begin(pursue)
         self._entrants.append(entrant)

@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from horus_rules import api
-from horus_rules.agents.campaign import Opportunity, Round
+from horus_rules.agents.campaign import Round
 from horus_rules.agents.laboratory import SOURCE_COPY, Laboratory
-from horus_rules.agents.specialists import stake_of
+from horus_rules.agents.opportunities import opportunities_in
 from horus_rules.agents.workshop import at_the_site, copy_source
-from horus_rules.diagnose.report import Finding, Remedy, Report
+from horus_rules.diagnose.report import Report
 from horus_rules.errors import HorusError
 from horus_rules.experiments import check_options
 from horus_rules.lab.verify.claims import is_of_the_control
@@ -64,7 +64,7 @@ def begin_round(lab: Laboratory, kept: list[int]) -> None:
             kept=kept,
             capture=os.path.relpath(capture.resolve(), lab.folder.resolve()),
             gpu_seconds=seconds * (manifest.gpus or 1),
-            opportunities=[_opportunity(finding, report) for finding in report.findings],
+            opportunities=opportunities_in(report),
         )
     )
     lab.save()
@@ -85,18 +85,3 @@ def options_of(lab: Laboratory) -> api.Options:
         if lab.source and api.source_index(engine_source=lab.source):
             options["engine_source"] = lab.source
     return options
-
-
-def _opportunity(finding: Finding, report: Report) -> Opportunity:
-    return Opportunity(
-        **finding.model_dump(include={"rule", "area", "title", "message", "basis", "confidence"}),
-        bound=stake_of(finding, report) or finding.bound,
-        remedies=[*map(_in_words, finding.remedies)],
-    )
-
-
-def _in_words(remedy: Remedy) -> str:
-    parts = [f"{'add' if c.action == 'set' else 'remove'} {c.spelling}" for c in remedy.changes]
-    parts += [f"patch {patch.file}" for patch in remedy.patches]
-    parts += [f"the kernel {remedy.kernel.template}"] if remedy.kernel else []
-    return ". ".join(filter(None, [", ".join(parts), remedy.advice]))

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from horus_rules.cli.common import FAILED, Format, OutputFormat, print_json, reporting_errors, say
-from horus_rules.cli.verify import NodeNames, RayAddress, listening, nodes_of
+from horus_rules.cli.verify import NodeNames, RayAddress, listening
 from horus_rules.lab.verify import PILOT_NAME
 from horus_rules.render.terminal import console
 
@@ -29,10 +29,8 @@ def optimize(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Capture, diagnose, fix and verify until nothing more pays, unattended. Run it again to resume."""
-    with reporting_errors():
-        nodes = nodes_of(ray, node)
     if dry_run:
-        _preview(pilot, output, on_nodes=bool(nodes))
+        _preview(pilot, output, on_nodes=ray is not None)
         return
     from horus_rules import agents, experiments
     from horus_rules.deliver import write_bundle
@@ -45,7 +43,9 @@ def optimize(
         asks = can_ask and bool(read.agent and not read.agent.run_code)
         with listening(with_bar=not asks) as listener:  # a bar would draw over the question
             try:
-                campaign = agents.optimize(pilot, listener, _approved if asks else None, nodes=nodes)
+                campaign = agents.optimize(
+                    pilot, listener, _approved if asks else None, ray=ray, nodes=node or ()
+                )
             except KeyboardInterrupt as interruption:
                 raise experiments.Interrupted(getattr(interruption, "signal_number", signal.SIGINT)) from None
         notebook = experiments.Notebook(read.notebook)

@@ -15,7 +15,7 @@ from horus_rules.lab.verify import PILOT_NAME
 from horus_rules.render.terminal import console, inert
 
 if TYPE_CHECKING:
-    from horus_rules.experiments import Candidate, Entry, Listener, Live, Nodes, Run
+    from horus_rules.experiments import Candidate, Entry, Listener, Live, Run
     from horus_rules.render.layout import Block
 
 RayAddress = Annotated[
@@ -106,7 +106,7 @@ def verify(
             raise HorusError(
                 "--fail-unless-kept needs a result, so it goes with neither --detach nor --dry-run."
             )
-        if (nodes := nodes_of(ray, node)) and detach:
+        if (ray is not None or node) and detach:
             raise HorusError("The queue runs on this machine alone. With --ray, use `nohup` for --detach.")
         rules: list[Any] = finding or [None] * any(edit.values())
         candidates = [_candidate(finding=rule, **edit) for rule in rules]
@@ -114,7 +114,7 @@ def verify(
             _show(
                 output,
                 "plans",
-                experiments.plan(pilot, *candidates, again=again, nodes=nodes),
+                experiments.plan(pilot, *candidates, again=again, ray=ray),
                 preview_blocks,
             )
         elif detach:
@@ -126,18 +126,12 @@ def verify(
             )
         else:
             with listening() as listener:
-                entries = experiments.verify(pilot, *candidates, again=again, listener=listener, nodes=nodes)
+                entries = experiments.verify(
+                    pilot, *candidates, again=again, listener=listener, ray=ray, nodes=node or ()
+                )
             _show(output, "experiments", entries, verdict_blocks)
             if fail_unless_kept and any(entry.verdict.result != "kept" for entry in entries):
                 raise typer.Exit(FAILED)
-
-
-def nodes_of(ray: str | None, names: list[str] | None) -> "Nodes | None":
-    from horus_rules.experiments import Nodes
-
-    if names and ray is None:
-        raise HorusError("--node names a node of a Ray cluster. Give --ray too.")
-    return None if ray is None else Nodes(ray, names or ())
 
 
 def _show(output: Format, key: str, results: list[Any], blocks: Callable[[Any], Iterable["Block"]]) -> None:

@@ -12,7 +12,7 @@ from horus_rules.deliver.reading import UnreadableBundleError, read_bundle
 from horus_rules.deliver.recompute import disagreements
 from horus_rules.deliver.sums import SUMS, files_in, sha256, wrong_sums
 from horus_rules.errors import InputError
-from horus_rules.lab.verify.records import Record
+from horus_rules.lab.stored import Record
 from horus_rules.lab.verify.verdict import Result
 
 _NUMBER = re.compile(r"\d+(?:[,.]\d+)*")

@@ -9,9 +9,10 @@ from pydantic import AfterValidator, Field
 from horus_rules.agents.campaign import Attempt, Campaign, Opportunity
 from horus_rules.lab.load import Summary
 from horus_rules.lab.quality import Quality
+from horus_rules.lab.stored import Record
 from horus_rules.lab.verify.command import Command
 from horus_rules.lab.verify.notebook import Entry
-from horus_rules.lab.verify.records import Record, Run
+from horus_rules.lab.verify.records import Run
 
 MANIFEST, VERSION = "bundle.json", 1
 HTML, MARKDOWN, PILOT, LOG = "report.html", "report.md", "pilot.toml", "server.log"

@@ -15,6 +15,7 @@ import tomli_w
 
 from horus_rules import api
 from horus_rules.agents.campaign import Opportunity
+from horus_rules.agents.opportunities import opportunities_in
 from horus_rules.api import PathLike
 from horus_rules.deliver.attachments import Attachments, pack_campaign
 from horus_rules.deliver.contents import MANIFEST, PILOT, Bundle, Headline, Input, Manifest
@@ -30,7 +31,6 @@ from horus_rules.errors import HorusError, InputError
 from horus_rules.experiments import check_options
 from horus_rules.lab.verify.evidence import manifest_of
 from horus_rules.lab.verify.pilot import Pilot, read_pilot
-from horus_rules.render import wording
 from horus_rules.toml_files import read_toml
 from horus_rules.units import counted
 
@@ -106,14 +106,7 @@ def _findings(packer: Packer, pilot: Pilot) -> list[Opportunity]:
         packer.capture(pilot.evidence[0], "captures/evidence", foreign=True)
     else:
         packer.left_out.append("The files that the findings came from, which are not a capture.")
-    shared = Opportunity.model_fields.keys() - {"remedies"}
-    return [
-        Opportunity(
-            **finding.model_dump(include=shared),
-            remedies=[wording.remedy(remedy, report, verbose=False) for remedy in finding.remedies],
-        )
-        for finding in report.findings
-    ]
+    return opportunities_in(report)
 
 
 def _terms(pilot: Pilot) -> dict[str, dict[str, Any]]:

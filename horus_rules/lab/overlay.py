@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from horus_rules.errors import HorusError, did_you_mean
-from horus_rules.lab.verify.records import Record
+from horus_rules.lab.stored import Record
 
 _ANNOUNCEMENT = '\n__import__("sys").stderr.write("{}\\n")\n'
 

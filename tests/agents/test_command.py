@@ -3,12 +3,11 @@
 import json
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from tests.verify.pilots import left_running, starts, wait_for, write_pilot
+from tests.verify.pilots import UNSETTLED, left_running, starts, wait_for, write_pilot
 
 RULE = """
 rule slow_reply {
@@ -41,9 +40,7 @@ def pilot(tmp_path):
 
 def test_it_is_killed_resumes_and_takes_a_rules_patch_to_a_decision(pilot, cli):
     Path("hold").write_text("5")
-    with subprocess.Popen(
-        [sys.executable, "-m", "horus_rules", "optimize"], stderr=subprocess.DEVNULL
-    ) as first:
+    with subprocess.Popen([*UNSETTLED, "optimize"], stderr=subprocess.DEVNULL) as first:
         wait_for(lambda: Path("held").exists() or first.poll() is not None)
         first.send_signal(signal.SIGKILL)
     assert left_running()

@@ -7,15 +7,14 @@ from pathlib import Path
 
 import pytest
 
+from horus_rules import experiments
 from horus_rules.agents.campaign import read_campaign
-from horus_rules.experiments import Nodes
+from horus_rules.cluster import Node, NodeLostError
 from horus_rules.lab.nodes import choosing
 from horus_rules.lab.verify.site import ThisMachine, hardware_for
 from tests.agents.test_loop import each_until_set, outcomes
 from tests.agents.world import Deployment, finding, remedy
 from tests.verify.pilots import write_pilot
-
-NODES = Nodes("made up")
 
 
 def deployment(monkeypatch, speed, names, at_once=0, **pilot):
@@ -40,7 +39,8 @@ def deployment(monkeypatch, speed, names, at_once=0, **pilot):
 
 
 def decisions(campaign):
-    return [(a.round, a.proposal.summary, a.outcome) for a in campaign.attempts if a.outcome != "overtaken"]
+    counted = (each for each in campaign.attempts if each.experiment and each.outcome != "overtaken")
+    return [(each.round, each.proposal.summary, each.outcome) for each in counted]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def decisions(campaign):
 )
 def test_only_the_first_winner_is_kept_and_the_decisions_are_a_single_machines(monkeypatch, speed, kept):
     world = deployment(monkeypatch, speed, "abc", at_once=3, budget="pairs = 3")
-    spread = world.optimize(nodes=NODES)
+    spread = world.optimize(ray="made up")
     write_pilot(top='notebook = "alone.sqlite"', optimize='folder = "alone"', budget="pairs = 3")
     alone = world.optimize()
     assert decisions(spread) == decisions(alone) and spread.command == alone.command
@@ -79,9 +79,9 @@ def test_a_later_winner_is_not_kept_by_an_interruption(monkeypatch):
 
     world, interrupted = deployment(monkeypatch, speed, "ab", budget="pairs = 3"), []
     with pytest.raises(KeyboardInterrupt):
-        world.optimize(nodes=NODES)
+        world.optimize(ray="made up")
     assert read_campaign(Path("horus-optimize")).confirmed == []
-    assert outcomes(world.optimize(nodes=NODES)) == [
+    assert outcomes(world.optimize(ray="made up")) == [
         ("--a 1", "kept"),
         ("--b 1", "overtaken"),
         ("--b 1", "screened out"),
@@ -91,4 +91,24 @@ def test_a_later_winner_is_not_kept_by_an_interruption(monkeypatch):
 @pytest.mark.parametrize("budget", ["runs = 12", "candidates = 1"])
 def test_nodes_do_not_spread_a_budget_that_only_one_candidate_fits(monkeypatch, budget):
     world = deployment(monkeypatch, lambda flags: 50 * len(flags), "abc", budget=f"pairs = 3\n{budget}")
-    assert outcomes(world.optimize(nodes=NODES)) == [("--a 1", "kept")] and len(world.started) <= 12
+    assert outcomes(world.optimize(ray="made up")) == [("--a 1", "kept")] and len(world.started) <= 12
+
+
+def test_verify_spends_a_short_budget_on_the_first_candidate(monkeypatch):
+    world = deployment(monkeypatch, lambda flags: 50 * len(flags), "", budget="runs = 10\npairs = 3")
+    candidates = [experiments.Candidate(change=f"--{name} 1") for name in "ab"]
+    entries = experiments.verify(world.pilot, *candidates, ray="made up")
+    assert ([entry.verdict.result for entry in entries], len(world.started)) == (["kept", "open"], 10)
+
+
+def test_a_screen_is_never_compared_with_a_control_on_another_node(monkeypatch):
+    def speed(flags):
+        if len(world.started) == 3:
+            raise NodeLostError(Node("", "x", 1, 0))
+        return 200 if len(world.started) < 3 else 100  # the lost node was the faster
+
+    world = deployment(monkeypatch, speed, "a")
+    assert outcomes(world.optimize(ray="made up")) == [("--a 1", "screened out")]
+    assert [run.title_and_node for run in world.notebook.runs(1)] == [
+        *("candidate, screen, on x", "candidate, screen, on y", "control, screen, on y")
+    ]

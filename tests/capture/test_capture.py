@@ -19,8 +19,8 @@ from horus_rules.ingest.records.capture import FORMATS, measured_period
 from horus_rules.ingest.records.capture_nvml import Machine, Process, Reading
 from horus_rules.lab.capture import CaptureError, CaptureOptions, drive, monitor, run, run_capture, sending
 from horus_rules.lab.load import Workload
+from tests.verify.pilots import FAKE
 
-FAKE = [sys.executable, "-S", str(Path(__file__).with_name("fake_engine.py"))]
 LOAD = Workload(requests=10, concurrency=2, input_tokens=4, output_tokens=3)
 
 
@@ -30,6 +30,7 @@ def quick(monkeypatch, tmp_path):
     monkeypatch.setattr(run, "SETTLE_S", 0.01)
     monkeypatch.setattr(sending, "SETTLE_S", 0.01)
     monkeypatch.setitem(sys.modules, "pynvml", None)
+    monkeypatch.setenv("FAKE_REPLY_S", "0.01")
     monkeypatch.chdir(tmp_path)
 
 
@@ -129,14 +130,14 @@ def test_a_capture_holds_the_run_and_none_of_its_secrets(engine, monkeypatch):
     ("fault", "options", "said", "kept"),
     [
         (
-            "crash",
+            "raise",
             {},
             "status 1 before it was ready.\nLikely cause: ValueError: the first cause",
             "server.log",
         ),
         ("never-ready", {"start_timeout": 2}, "not ready after 2 s", "server.log"),
-        ("die", {}, "Likely cause: it ran out of memory", "metrics.jsonl"),
-        ("hang", {"timeout": 1}, "the server hangs", "metrics.jsonl"),
+        ("die-later", {}, "Likely cause: it ran out of memory", "metrics.jsonl"),
+        ("hang-later", {"timeout": 1}, "the server hangs", "metrics.jsonl"),
         ("refuse", {}, "every request failed (HTTP 400). The server said: the prompt is too", "flags.json"),
         ("no-trace", {}, "there is no trace", "metrics.jsonl"),
     ],
@@ -156,8 +157,10 @@ def test_a_failure_is_explained_and_what_was_captured_is_kept(fault, options, sa
 def test_a_signal_ends_our_processes_and_no_others(number):
     door = "import typer; from horus_rules.cli.capture import capture; typer.run(capture)"
     options = ["-o", "out", "--warm-up", "0", "--profile-after", "0", "--profile-seconds", "600"]
-    with subprocess.Popen([sys.executable, "-c", door, *options, "--", *serve("--fault", "hang")]) as ours:
-        wait_for(lambda: Path("pids.stuck").exists() or ours.poll() is not None)
+    with subprocess.Popen(
+        [sys.executable, "-c", door, *options, "--", *serve("--fault", "hang-later")]
+    ) as ours:
+        wait_for(lambda: Path("held").exists() or ours.poll() is not None)
         with running():
             ours.send_signal(number)
             assert ours.wait(120) == 128 + number

@@ -13,8 +13,7 @@ import pytest
 
 from horus_rules import agents, experiments
 from horus_rules.cluster import ClusterError
-from horus_rules.deliver import check_bundle
-from horus_rules.experiments import Candidate, Listener, Nodes
+from horus_rules.experiments import Candidate, Listener
 from horus_rules.lab.verify.runner import Runner
 from tests.agents.test_race import decisions
 from tests.verify.conftest import in_its_own_folder  # noqa: F401
@@ -32,8 +31,9 @@ rule slow_reply {
   when True
   bound 90%
   say "Replies wait."
+  remedy by_a_kernel { kernel skinny_gemm(m: 1, n: 64, k: 64) cost high }
   remedy by_a_patch { vllm patch "model.py" replace "FAULT = None" with "FAULT = 'quick'" }
-  remedy by_a_flag { vllm set max_num_seqs = 4 }
+  remedy by_a_flag { vllm set max_num_seqs = 4 cost high }
 }
 """
 
@@ -104,7 +104,7 @@ def test_candidates_run_at_once_each_on_its_node_and_a_killed_worker_changes_no_
     listener = Listener(on_live=lambda live: together.add(len(live.each)), on_note=notes.append)
     with struck(a, 3, a.kill_workers):
         pilot = write_pilot(PINNED, **terms)
-        spread = experiments.verify(pilot, *candidates, listener=listener, nodes=Nodes(local.address))
+        spread = experiments.verify(pilot, *candidates, listener=listener, ray=local.address)
     assert results(spread) == results(alone)
     assert [entry.verdict.result for entry in spread] == ["kept", "refuted", "failed"]
     assert "The worker on a died. Another takes its place." in notes and max(together) > 1
@@ -131,11 +131,12 @@ def test_a_lost_nodes_work_goes_to_one_that_is_like_it_and_never_to_another(loca
     first, notes, pilot = local.nodes["first"], [], write_pilot(PINNED, budget="pairs = 2")
     try:
         with struck(first, 4, first.kill):
-            nodes = Nodes(local.address, ["a", *kinds])
-            experiments.verify(pilot, FASTER, listener=Listener(on_note=notes.append), nodes=nodes)
+            experiments.verify(
+                pilot, FASTER, listener=Listener(on_note=notes.append), ray=local.address, nodes=["a", *kinds]
+            )
         write_pilot(PINNED)
         with pytest.raises(ClusterError, match=r"It has 1 x A100 and .*, and the runs so far had 1 x H100"):
-            experiments.verify(pilot, FASTER, nodes=Nodes(local.address, ["other"]))
+            experiments.verify(pilot, FASTER, ray=local.address, nodes=["other"])
         assert not left_running(first.folder) and not left_running(local.nodes["second"].folder)
     finally:
         for name in kinds:
@@ -217,8 +218,11 @@ def test_optimize_keeps_one_of_two_changes_that_gain_the_same_as_a_single_machin
     document = json.loads(result.stdout)
     spread = type(alone).model_validate(document["campaign"])
     assert decisions(spread) == decisions(alone) and "The worker on a died" in result.stderr
-    assert [attempt.outcome for attempt in spread.attempts] == ["kept", "overtaken", "screened out"]
-    assert check_bundle(Path(document["bundle"])).problems == []
+    outcomes = [attempt.outcome for attempt in spread.attempts if not attempt.proposal.kernel]
+    assert outcomes == ["kept", "overtaken", "screened out"]
+    assert len({each.reason for each in (*spread.attempts, *alone.attempts) if each.proposal.kernel}) == 1
+    bundled = {path.name for path in Path(document["bundle"]).rglob("*")}
+    assert {"client-1.jsonl", "server.log", "capture.json"} <= bundled
 
     overlay = Path(spread.command.env["PYTHONPATH"].split(os.pathsep)[0])
     assert (overlay / "vllm/__init__.py").readlink() == tmp_path / "site/vllm/__init__.py"

@@ -15,7 +15,7 @@ TABLES = """candidates = 1
 [quality]
 prompts = 8
 prompt-tokens = 16
-output-tokens = 8
+output-tokens = 16
 long-prompts = 0
 generated-questions = 0
 """

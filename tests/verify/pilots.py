@@ -8,7 +8,14 @@ from pathlib import Path
 
 import psutil
 
-FAKE = [sys.executable, "-S", str(Path(__file__).with_name("fake_engine.py"))]
+FAKE = [sys.executable, "-S", str(Path(__file__).parents[1] / "fake_engine.py")]
+# The command line, without the waits that a real engine's counters need.
+UNSETTLED = [
+    sys.executable,
+    "-c",
+    "from horus_rules.lab.capture import drive, run; from horus_rules.lab.verify import trial;"
+    "drive.SETTLE_S = run.SETTLE_S = trial.SETTLE_S = 0.01; import horus_rules.__main__",
+]
 TABLES = {
     "baseline": 'name = "ours"',
     "workload": "requests = 8\nconcurrency = 4\ninput-tokens = 4\noutput-tokens = 3\nwarm-up = 1",

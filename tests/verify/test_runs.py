@@ -5,7 +5,6 @@ import os
 import signal
 import sqlite3
 import subprocess
-import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from horus_rules import experiments
 from horus_rules.errors import HorusError
 from horus_rules.experiments import NOTEBOOK_NAME, Candidate, Notebook
 from horus_rules.lab.verify import errands, gpus
-from tests.verify.pilots import left_running, starts, wait_for, write_pilot
+from tests.verify.pilots import UNSETTLED, left_running, starts, wait_for, write_pilot
 
 FASTER = Candidate(change="--max-num-seqs 4")
 PINNED = "--max-num-seqs 1 --num-gpu-blocks-override 100"  # which saves the two starts that size the cache
@@ -34,7 +33,7 @@ def story(number=1):
 def held_at(start):
     """A `verify` process whose server of this number has a request that it does not answer."""
     Path("hold").write_text(str(start))
-    command = [sys.executable, "-m", "horus_rules", "verify", "--change", "--max-num-seqs 4"]
+    command = [*UNSETTLED, "verify", "--change", "--max-num-seqs 4"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             wait_for(lambda: Path("held").exists() or process.poll() is not None)

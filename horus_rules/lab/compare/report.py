@@ -6,6 +6,7 @@ from pydantic import Field
 
 from horus_rules.diagnose.frozen import Frozen
 from horus_rules.lab.intervals import Interval, Outcome
+from horus_rules.lab.statistics import Arm
 
 # Where the noise was seen: among repeats, among the ratios of workloads, or nowhere.
 Method = Literal["repeats", "workloads", "single"]
@@ -46,7 +47,7 @@ class Matched(Workload):
 
 
 class Unmatched(Workload):
-    side: Literal["control", "candidate"]
+    side: Arm
     files: list[str]
 
 

@@ -124,6 +124,10 @@ class NodeSite:
         except ClusterError:
             self._forget_the_worker()
             raise
+        except OSError as error:
+            cause = getattr(error, "cause", error)  # without the traceback that Ray adds
+            step = "Check that its temporary folder has room, and run this again."
+            raise ClusterError(f"On the node {self.node.name}: {cause}. {step}") from None
 
     def _forget_the_worker(self) -> None:
         if self._resident:

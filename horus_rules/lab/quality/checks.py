@@ -9,8 +9,9 @@ import numpy as np
 
 from horus_rules.lab.quality.measures import Difference, Estimate, Z, sampling_bias, score_ratio
 from horus_rules.lab.quality.options import FEWEST_LONG_PROMPTS, FEWEST_PROMPTS, Quality
-from horus_rules.lab.quality.record import Marks, Record, Scores
+from horus_rules.lab.quality.record import Marks, Scores
 from horus_rules.lab.quality.roles import Roles
+from horus_rules.lab.stored import Record
 from horus_rules.units import counted
 
 Outcome = Literal["pass", "fail", "undecided"]

@@ -6,8 +6,9 @@ from pydantic import Field
 
 from horus_rules.lab.quality.checks import WAITING, Check, Outcome, Scoring, check_marks
 from horus_rules.lab.quality.options import MARGINS, Quality
-from horus_rules.lab.quality.record import Probe, Record
+from horus_rules.lab.quality.record import Probe
 from horus_rules.lab.quality.roles import cast
+from horus_rules.lab.stored import Record
 
 __all__ = ["Check", "Gate", "judge"]
 

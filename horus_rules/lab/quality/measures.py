@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from horus_rules.lab.quality.record import Floats, Record, Scores
+from horus_rules.lab.quality.record import Floats, Scores
+from horus_rules.lab.stored import Record
 
 Z = 1.96
 _REST = 1e-4  # added to the mass outside the likeliest tokens, which rounding can take to nothing

@@ -13,8 +13,9 @@ from horus_rules.errors import HorusError
 from horus_rules.lab.quality.harness import run_task
 from horus_rules.lab.quality.material import Material
 from horus_rules.lab.quality.questions import Drill, Question
-from horus_rules.lab.quality.record import Arm, Marks, Probe, Scores, digest
+from horus_rules.lab.quality.record import Marks, Probe, Scores, digest
 from horus_rules.lab.quality.roles import cast
+from horus_rules.lab.statistics import Arm
 
 if TYPE_CHECKING:
     from horus_rules.lab.capture.server import Server

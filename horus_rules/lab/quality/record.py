@@ -6,17 +6,13 @@ from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
 
 from horus_rules.engines.scoring import TOP, Position
-from horus_rules.lab.statistics import Arm as Arm
+from horus_rules.lab.statistics import Arm
+from horus_rules.lab.stored import Record
 
 Floats = NDArray[np.float64]
 _FLOOR = -100.0  # engines write -9999 or -3e38 for a token that cannot come
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True, ser_json_bytes="base64", val_json_bytes="base64")
 
 
 class Scores(Record):

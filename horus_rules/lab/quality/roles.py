@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from horus_rules.lab.quality.record import Arm, Probe
+from horus_rules.lab.quality.record import Probe
+from horus_rules.lab.statistics import Arm
 
 
 @dataclass(frozen=True)

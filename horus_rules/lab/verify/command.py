@@ -6,10 +6,11 @@ import shlex
 from collections.abc import Collection, Mapping, Sequence
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from horus_rules.engines.serving import Engine
 from horus_rules.engines.serving.arguments import name_of, without
+from horus_rules.lab.stored import Record
 from horus_rules.masking import Masker, secrets_in
 
 PORT, SEARCH_PATH = "{port}", "PYTHONPATH"
@@ -20,9 +21,7 @@ _TYPESET = tuple("\u2013\u2014\u2018\u201c")
 _SHELL_ONLY = re.compile(r"&&?|\|\|?|;|\d?>>?(&\d)?|.*\$[({A-Za-z].*")
 
 
-class Command(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
+class Command(Record):
     words: tuple[str, ...]
     env: dict[str, str | None] = Field(default_factory=dict)  # None takes a variable away
 

@@ -13,7 +13,8 @@ from pydantic import ValidationError
 from sqlite_utils import Database, Migrations
 
 from horus_rules.errors import InputError
-from horus_rules.lab.verify.records import Design, Record, Run
+from horus_rules.lab.stored import Record
+from horus_rules.lab.verify.records import Design, Run
 from horus_rules.lab.verify.verdict import Verdict
 
 APPLICATION_ID, VERSION = 0x486F7275, 1

@@ -3,12 +3,13 @@
 from horus_rules.engines.serving import Launch
 from horus_rules.engines.serving.engine import LOOPBACK
 from horus_rules.lab.statistics import Arm, planned_looks
+from horus_rules.lab.stored import Record
 from horus_rules.lab.verify.command import PORT, Command
 from horus_rules.lab.verify.cost import Costs
 from horus_rules.lab.verify.experiment import Experiment
 from horus_rules.lab.verify.judge import judge
 from horus_rules.lab.verify.notebook import Notebook
-from horus_rules.lab.verify.records import ARMS, Design, Record, Start
+from horus_rules.lab.verify.records import ARMS, Design, Start
 from horus_rules.lab.verify.schedule import most_starts
 from horus_rules.lab.verify.trial import command_for
 

@@ -4,23 +4,20 @@ import re
 from collections import Counter
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from horus_rules.diagnose.report import Basis, Watch, ceiling_of
 from horus_rules.engines.controls import Cache
 from horus_rules.ingest.records.client import Latency
 from horus_rules.lab.quality import Probe
 from horus_rules.lab.statistics import Arm
+from horus_rules.lab.stored import Record
 from horus_rules.lab.verify.command import Command
 
 # An unpinned start that only reads the cache's size; a measured load; the gate's alone; a capture.
 Kind = Literal["sizing", "timed", "scoring", "profiled"]
 Metric = Literal["whole-run", "steady"]
 ARMS: tuple[Arm, Arm] = ("control", "candidate")
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Claim(Record):

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol, Self, TypeVar
 
+from horus_rules.errors import HorusError
 from horus_rules.lab.verify.bench import Bench
 from horus_rules.lab.verify.command import Command
 from horus_rules.lab.verify.gpus import Gpu, gpus_named, machine_with
@@ -30,7 +31,13 @@ class Nodes:
     """A Ray cluster, and which of its nodes may be used: with no `names`, any."""
 
     address: str
-    names: Sequence[str] = ()
+    names: Sequence[str]
+
+    @classmethod
+    def of(cls, ray: str | None, names: Sequence[str]) -> Self | None:
+        if names and ray is None:
+            raise HorusError("--node names a node of a Ray cluster. Give --ray too.")
+        return None if ray is None else cls(ray, [names] if isinstance(names, str) else names)
 
 
 @dataclass(frozen=True)

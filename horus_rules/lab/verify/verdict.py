@@ -6,7 +6,8 @@ from pydantic import Field
 
 from horus_rules.lab.quality import Gate
 from horus_rules.lab.statistics import Arm, Estimate, Outcome
-from horus_rules.lab.verify.records import Metric, Record
+from horus_rules.lab.stored import Record
+from horus_rules.lab.verify.records import Metric
 
 Result = Literal[
     "kept",  # faster, inside its targets, with answers no worse

@@ -12,8 +12,8 @@ import psutil
 from pydantic import Field
 
 from horus_rules.errors import InputError
+from horus_rules.lab.stored import Record
 from horus_rules.lab.verify.notebook import Notebook
-from horus_rules.lab.verify.records import Record
 from horus_rules.lab.verify.scratch import Scratch, scratch_name
 from horus_rules.masking import Masker
 

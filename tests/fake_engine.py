@@ -2,13 +2,16 @@
 
 fake_engine.py vllm|sglang serve MODEL [--max-num-seqs N] [--room TOKENS] [--fault NAME] [the engine's flags]
 
-Each start adds a line to `starts.jsonl`, with its process and a daemon. While a file `hold` has the number
-of a start, that start's requests wait. With FAKE_PACKAGE set, `ENGINE.model` gives REPLY_S and FAULT.
+Each start adds a line to `starts.jsonl`, with its process and a daemon, which `--pids FILE` also lists.
+While a file `hold` has the number of a start, that start's requests wait.
+With FAKE_PACKAGE set, `ENGINE.model` gives REPLY_S and FAULT.
+A fault whose name ends in `-later` begins after four requests.
 """
 
 import gzip
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -17,7 +20,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[2] / "fixtures"))
+sys.path.append(str(Path(__file__).parents[1] / "fixtures"))
 import fake_scores
 
 ENGINE, _, MODEL = sys.argv[1:4]
@@ -27,30 +30,35 @@ FAULT, LIMIT, ROOM = (
     int(FLAGS.get("--max-num-seqs", 4)),
     int(FLAGS.get("--room", 16000)),
 )
-TRACES, REPLY_S = FLAGS.get("--profiler-config.torch_profiler_dir"), float(os.environ.get("FAKE_REPLY_S", 0))
+TRACES = FLAGS.get("--profiler-config.torch_profiler_dir") or os.environ.get("VLLM_TORCH_PROFILER_DIR")
+RANKS, REPLY_S = int(FLAGS.get("--tensor-parallel-size", 1)), float(os.environ.get("FAKE_REPLY_S", 0))
 if os.environ.get("FAKE_PACKAGE"):  # an engine of one module, for patches
     model = __import__(f"{ENGINE}.model").model
     REPLY_S, FAULT = model.REPLY_S, model.FAULT
-batch, served = threading.Semaphore(LIMIT), []
+batch, served, profile = threading.Semaphore(LIMIT), [], {"output_dir": TRACES}
 
 
 def server_info():
     shown = {
         "max_num_seqs": LIMIT,
+        "max_num_batched_tokens": 2048,
         "fault": FAULT,
         "seed": FLAGS.get("--seed", 0),
         "name_of_start": os.getpid(),
     }
     if ENGINE == "sglang":
         tokens = min(ROOM, int(FLAGS.get("--max-total-tokens", ROOM)))
-        return shown | {"version": "1.0.1", "model_path": MODEL, "max_total_num_tokens": tokens}
+        layout = {"tp_size": RANKS, "disaggregation_mode": FLAGS.get("--disaggregation-mode", "null")}
+        return shown | layout | {"version": "1.0.1", "model_path": MODEL, "max_total_num_tokens": tokens}
     blocks = int(FLAGS.get("--num-gpu-blocks-override", ROOM // 16))
     config = {
         "model_config": {"model": MODEL, "hf_token": os.environ.get("HF_TOKEN")},
         "cache_config": {"num_gpu_blocks": blocks, "block_size": 16},
+        "parallel_config": {"tensor_parallel_size": RANKS},
         "scheduler_config": shown,
+        "profiler_config": {"torch_profiler_dir": TRACES},
     }
-    return {"vllm_config": config}
+    return os.environ.get("VLLM_SERVER_DEV_MODE") and {"vllm_config": config}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -86,25 +94,47 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(reply)
         if route == "/v1/completions":
             return self.complete(body)
-        if route == "/stop_profile":
-            Path(TRACES, "rank0.trace.json.gz").write_bytes(gzip.compress(b'{"traceEvents": []}'))
+        if route.endswith("_profile"):
+            return self.profile(route, body)
         print(route, "after", len(served), "requests")
         return self.answer({"success": True})
 
+    def profile(self, route, body):
+        if ENGINE == "sglang" and self.headers["Authorization"] != f"Bearer {FLAGS.get('--admin-api-key')}":
+            return self.answer("", 403)
+        if ENGINE == "vllm" and not TRACES:
+            return self.answer(None)
+        if route == "/start_profile":
+            profile.update(body)
+            print("profiling after", len(served), "requests", json.dumps(body))
+            return self.answer("")
+        (folder := Path(profile["output_dir"])).mkdir(parents=True, exist_ok=True)
+        trace = json.dumps({"argv": " ".join(sys.argv), "traceEvents": []}).encode()
+        for rank in range({"lost-rank": 1, "no-trace": 0}.get(FAULT, RANKS)):
+            (folder / f"rank{rank}.trace.json.gz").write_bytes(gzip.compress(trace))
+        print("profile stopped")
+        return self.answer("")
+
     def complete(self, body):
-        if FAULT == "die":
+        fault = FAULT.removesuffix("-later") if FAULT and len(served) >= 4 else FAULT
+        if fault == "refuse":
+            return self.answer("the prompt is too long", 400)
+        if fault == "die":
             print("torch.OutOfMemoryError: CUDA out of memory")
             os._exit(1)
-        while FAULT == "hang" or (Path("hold").exists() and Path("hold").read_text() == str(NUMBER)):
+        while fault == "hang" or (Path("hold").exists() and Path("hold").read_text() == str(NUMBER)):
             Path("held").touch()
             time.sleep(0.02)
         with batch:
             time.sleep(REPLY_S)
         served.append(body["max_tokens"])
         usage = {"prompt_tokens": len(body["prompt"]), "completion_tokens": body["max_tokens"]}
-        self.answer(f"data: {json.dumps({'choices': [{'text': 'a'}], 'usage': usage})}\n\ndata: [DONE]\n\n")
+        return self.answer(
+            f"data: {json.dumps({'choices': [{'text': 'a'}], 'usage': usage})}\n\ndata: [DONE]\n\n"
+        )
 
 
+signal.signal(signal.SIGTERM, lambda *_: (print("one child failed"), os._exit(1)))
 sys.stdout.reconfigure(line_buffering=True)
 print("started with", sys.argv, os.environ.get("HF_TOKEN"), os.environ.get("FAKE_SAYS", ""))
 daemon = subprocess.check_output(["sh", "-c", "setsid sleep 600 >/dev/null 2>&1 & echo $!"])
@@ -116,8 +146,22 @@ with Path("starts.jsonl").open("a+") as starts:
         "gpus": os.environ.get("CUDA_VISIBLE_DEVICES"),
     }
     print(json.dumps(start), file=starts, flush=True)
+if "--pids" in FLAGS:
+    with Path(FLAGS["--pids"]).open("a") as pids:
+        print(*start["pids"], file=pids)
 NUMBER = len(Path("starts.jsonl").read_text().splitlines())
 if FAULT == "crash":
     sys.exit("vllm: error: unrecognized arguments: --fault")
+if FAULT == "old" and "--profiler-config.profiler" in FLAGS:
+    sys.exit("vllm: error: unrecognized arguments: --profiler-config {}")
+if FAULT == "raise":
+    print("WARNING ImportError: an optional part\nValueError: the first cause")
+    sys.exit("RuntimeError: Engine core initialization failed")
+if FAULT == "never-ready":
+    time.sleep(600)
+if recordings := os.environ.get("HORUS_RECORDER_OUTPUT"):
+    Path(recordings).mkdir(parents=True, exist_ok=True)
+    header = {"format": "horus-recorder", "version": 1, "engine": ENGINE, "pid": os.getpid(), "host": "fake"}
+    Path(recordings, "fake.recording.jsonl").write_text(json.dumps(header) + "\n")
 ThreadingHTTPServer.request_queue_size = 64
 ThreadingHTTPServer(("127.0.0.1", int(FLAGS["--port"])), Handler).serve_forever()
