@@ -39,6 +39,8 @@ SIGNS = {
     r" check ": r"Findings|Not a lever|Finding:",
     r" capture ": r"[1-9]\d* requests completed, and 0 failed",
     r" init": r"Wrote pilot.toml",
+    r" verify .*--ray": r"Measured +x\d",  # timed by the clock, so with any verdict
+    r" optimize .*--ray": r"[1-9]\d* starts? of a server",
     r" verify .*--log": r"NO EFFECT",
     r" verify .*--detach| resume ": r"queued",
     r" verify|--reproduce| notebook show": r"VERDICT",
@@ -130,13 +132,15 @@ def test_the_readme_quotes_the_demo(cli):
 
 
 @pytest.mark.cluster
-def test_the_commands_for_a_cluster(cli, monkeypatch):
+def test_the_commands_for_a_cluster(cli, monkeypatch, tmp_path):
     steps = [text for page in PAGES for _, text in runnable(page, on_ray=True)]
     assert steps
     with local_cluster("gpu-1", "gpu-2") as cluster:
         monkeypatch.setenv("RAY_ADDRESS", cluster.address)
         stock_nodes([node.folder for node in cluster.nodes.values()])
-        for command in steps:
+        for number, command in enumerate(steps):
+            (folder := tmp_path / str(number)).mkdir()
+            monkeypatch.chdir(folder)
             follow(command, cli)
 
 
