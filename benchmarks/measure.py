@@ -20,6 +20,7 @@ _SAMPLE_SECONDS = 0.05
 @dataclass(frozen=True)
 class Measurement:
     seconds: float
+    cpu_seconds: float  # of the process, and the children that it waited for
     peak_bytes: int  # resident in the process and its children together
     output: str
 
@@ -39,7 +40,8 @@ def measure(command: Sequence[str | Path], **environment: str) -> Measurement:
         if process.returncode:
             line = shlex.join(map(str, command))
             raise SystemExit(f"{line} exited with {process.returncode}:\n{errors.read()[-2000:]}")
-        return Measurement(seconds, max(usage.ru_maxrss * 1024, together.result()), output.read())
+        peak = max(usage.ru_maxrss * 1024, together.result())
+        return Measurement(seconds, usage.ru_utime + usage.ru_stime, peak, output.read())
 
 
 def _peak_together(pid: int) -> int:

@@ -57,7 +57,7 @@ class _Schedule:
                     queue.popleft()
                 if queue and busy[node] <= level < max(node.cpus, 1):
                     self._waiting.remove(number := queue.popleft())
-                    self.running[self._cluster.start(node, packed, self._calls[number].work)] = number
+                    self.running[self._cluster.start(node, _packed_result, self._calls[number].work)] = number
 
     def collect_one(self) -> None:
         (job,) = self._cluster.finished(self.running)
@@ -80,13 +80,17 @@ class _Schedule:
                 self.ended[number] = error
 
 
-def packed(work: Callable[[], object]) -> bytes:
+def _packed_result(work: Callable[[], object]) -> bytes:
+    return packed(work())
+
+
+def packed(result: object) -> bytes:
     """Columns of times and ids shrink severalfold. Ray would also hand them over read-only."""
     import pyarrow as pa
 
     content = pa.BufferOutputStream()
     with pa.CompressedOutputStream(content, "zstd") as stream:
-        pickle.dump(work(), stream)
+        pickle.dump(result, stream)
     return bytes(content.getvalue())
 
 

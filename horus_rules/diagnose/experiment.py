@@ -67,6 +67,8 @@ def _capture(inputs: list[Input]) -> Path | None:
 def _holds_only(folder: Path, paths: set[Path]) -> bool:
     try:
         return all(path in paths for path in files_under(folder))
+    except FileNotFoundError:  # it is on a cluster's other nodes, where it may hold hundreds of ranks
+        return True
     except OSError:
         return False
 

@@ -43,16 +43,24 @@ class _File:
 def find(cluster: Cluster, inputs: Sequence[Path]) -> list[Match]:
     """An input is a path or a pattern. After `NODE:` it is that node's, and after `*:` each node's apart."""
     nodes = cluster.nodes()
-    parsed = [_parse(each, nodes) for each in inputs]
-    wanted = [(path, _base(path)) for _, path in parsed]
-    seen = {}
-    for job in [cluster.start(node, look_for, wanted) for node in nodes]:
+    wanted = [(where, path, _base(path)) for where, path in (_parse(each, nodes) for each in inputs)]
+    asked = {
+        node: {
+            number: (path, base)
+            for number, (where, path, base) in enumerate(wanted)
+            if where in (None, _EACH_NODE, node.name)
+        }
+        for node in nodes
+    }
+    seen: list[dict[Node, Found]] = [{} for _ in inputs]
+    for job in [cluster.start(node, look_for, [*asked[node].values()]) for node in nodes if asked[node]]:
         with suppress(NodeLostError):  # `lost_with` tells of it
-            seen[job.node] = job.result()
+            for number, found in zip(asked[job.node], job.result(), strict=True):
+                seen[number][job.node] = found
     return [
         match
-        for number, (given, (where, _)) in enumerate(zip(inputs, parsed, strict=True))
-        for match in _matches(where, {node: seen[node][number] for node in seen}) or [Match(given)]
+        for given, (where, *_), found in zip(inputs, wanted, seen, strict=True)
+        for match in _matches(where, found) or [Match(given)]
     ]
 
 
@@ -106,7 +114,7 @@ def _base(path: Path) -> Path:
 def _matches(where: str | None, seen: dict[Node, Found]) -> list[Match]:
     by_name: dict[Path, Match] = {}
     for node, found in seen.items():
-        for path, sightings in found.items() if where in (None, _EACH_NODE, node.name) else ():
+        for path, sightings in found.items():
             name = _on(node, path) if where else path
             by_name.setdefault(name, Match(name, where)).found[node] = sightings
     return [by_name[name] for name in sorted(by_name, key=natural_order)]
