@@ -156,7 +156,8 @@ def _unpacked(path: Path, scratch: Path, advance: Advance) -> Path:
         if not content.compressed:
             return path
         with scratch.open("wb") as unpacked:
-            shutil.copyfileobj(content, unpacked, 2**22)
+            while block := content.read(2**22):
+                unpacked.write(block)
     return scratch
 
 

@@ -143,7 +143,8 @@ class EventReader:
     def _inline_names(self, raw: pa.ChunkedArray) -> Array:
         encoded = raw.cast(pa.large_binary()).combine_chunks().dictionary_encode()
         texts = (each.decode(errors="replace") or None for each in encoded.dictionary.to_pylist())
-        return self._trace.texts.add_all(texts).take(encoded.indices.to_numpy())
+        names: Array = self._trace.texts.add_all(texts).take(encoded.indices.to_numpy())
+        return names
 
     def _laid_out(self, layout: dict[str, type], rows: Table, **columns: Array | int) -> Table:
         distinct, position = factorise(rows.process)
