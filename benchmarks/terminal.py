@@ -55,8 +55,14 @@ class Terminal:
 
     def __exit__(self, *error: object) -> None:
         self._process.terminate()
-        os.close(self._port)
-        self._process.wait()
+        self.hang_up()
+
+    def hang_up(self) -> int:
+        """Closes the terminal, and gives the command's exit code."""
+        if self._port >= 0:
+            os.close(self._port)
+            self._port = -1
+        return self._process.wait(60)
 
     def now(self) -> Timing:
         its_clock = ~self._process.pid << 3 | 2  # what clock_getcpuclockid gives

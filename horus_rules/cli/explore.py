@@ -2,6 +2,9 @@
 
 import os
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +17,7 @@ from horus_rules.errors import HorusError
 from horus_rules.render.terminal import inert
 
 _PATIENCE_SECONDS = 3
+_HUNG_UP = 129  # as a shell reports SIGHUP
 
 
 @with_group
@@ -62,7 +66,8 @@ def explore(
         follower.follow(app, pilot, keeps_notebook=checking.notebook is not None)
 
     app.call_after_refresh(app.run_worker, follow_experiments)
-    app.run()
+    with _ending_with_the_terminal():
+        app.run()
     is_idle = app.session.close(_PATIENCE_SECONDS)
     if app.bugs or app.return_code:
         print(*map(inert, "".join(dict.fromkeys(app.bugs)).splitlines()), sep="\n", file=sys.stderr)
@@ -72,6 +77,23 @@ def explore(
         sys.stderr.flush()
         os._exit(code)
     raise typer.Exit(code)
+
+
+@contextmanager
+def _ending_with_the_terminal() -> Iterator[None]:
+    """Where a closed terminal sends no SIGHUP, Textual would spin on it for ever."""
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(1):
+            if not _has_terminal():
+                os._exit(_HUNG_UP)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def _has_terminal() -> bool:
