@@ -77,6 +77,7 @@ class Trace:
     spans: Table = field(default_factory=lambda: events(SPAN))
     devices: list[Device] = field(default_factory=list)
     hosts: list[Host] = field(default_factory=list)
+    machine: str | None = None  # its host name
     header_rank: int | None = None
     has_no_gpu: bool = False  # by the header
     base: int = 0  # what the header said to add to each time

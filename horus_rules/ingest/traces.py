@@ -1,5 +1,7 @@
 """Reads each trace into a graph of its own."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -7,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from horus_rules.graph.model import Graph
-from horus_rules.graph.table import Table
 from horus_rules.ingest.derive.assemble import assemble
 from horus_rules.ingest.files import Advance, Kind
 from horus_rules.ingest.fragments import keep_trusted
@@ -15,7 +16,7 @@ from horus_rules.ingest.in_place import read_each
 from horus_rules.ingest.merge import shift
 from horus_rules.ingest.ranks import RankClues, rank_clues
 from horus_rules.ingest.server.grouping import Servers
-from horus_rules.ingest.server.schedule import add_collections
+from horus_rules.ingest.server.pauses import Place, Process, add_collections
 from horus_rules.ingest.survey import Survey
 from horus_rules.ingest.trace import Trace
 from horus_rules.progress import Progress
@@ -39,15 +40,17 @@ def read_traces(found: Survey, servers: Servers, progress: Progress) -> list[Par
 
     sizes = np.array([file.size + 1 for file, _ in found.traces])
     shares = sizes / max(sizes.sum(), 1)
+    recorded = defaultdict(list)
+    for path, each in found.recordings.items():
+        process = Process(each.pid, each.host, Place.of(found.files[path]), each.pauses)
+        recorded[servers.index_of(path)].append(process)
     reads, advances = [], []
     for (file, kind), share, done in zip(found.traces, shares, np.cumsum(shares) - shares, strict=True):
         server = servers.index_of(file.path)
-        pauses = (
-            [] if server is None else [(each.pid, each.pauses) for each in servers.all[server].recordings]
-        )
+        collect = partial(add_collections, place=Place.of(file), processes=recorded[server])
         advances.append(partial(advance, file.path.name, done, share))
         reads.append(
-            (file, partial(_part, file.path, kind, server, pauses, None if file.remote else advances[-1]))
+            (file, partial(_part, file.path, kind, server, collect, None if file.remote else advances[-1]))
         )
 
     parts = []
@@ -67,7 +70,7 @@ def _part(
     name: Path,
     kind: Kind,
     server: int | None,
-    pauses: list[tuple[int, Table]],
+    add_pauses: Callable[[Trace], None],
     advance: Advance | None,
     path: Path,
 ) -> Part:
@@ -75,7 +78,7 @@ def _part(
     trace = _read(path, kind, advance or (lambda share: None))
     if trace.cut:
         keep_trusted(trace)
-    add_collections(trace, pauses)
+    add_pauses(trace)
     graph = assemble(trace)
     if server is not None:
         graph["hosts"].server[:] = server

@@ -70,6 +70,7 @@ def _apply_header(trace: Trace, header: dict[str, Any]) -> None:
     distributed = header.get("distributedInfo")
     rank = distributed.get("rank") if isinstance(distributed, dict) else None
     trace.header_rank = rank if isinstance(rank, int) and 0 <= rank < 2**31 else None
+    trace.machine = name if isinstance(name := header.get("host_name"), str) else None
     trace.synthetic = header.get("synthetic") is True
     trace.has_no_gpu = header.get("deviceProperties") == []
 

@@ -19,6 +19,9 @@ def resolve_machines(trace: Trace, database: Database, strings: dict[int, str], 
         # The engines rename their workers after starting them, which shows on the main thread.
         name = strings.get(thread_names.get(process + _pid(process), MISSING)) or process_names.get(process)
         trace.hosts.append(Host(_pid(process), None if name is None else str(name)))
+    system = database.rows("TARGET_INFO_SYSTEM_ENV", "name", "value")
+    machines = {value for name, value in system if name == "Hostname" and isinstance(value, str)}
+    trace.machine = machines.pop() if len(machines) == 1 else None
     _resolve_devices(trace, database, processes)
 
 

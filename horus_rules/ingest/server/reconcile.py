@@ -8,6 +8,8 @@ from horus_rules.masking import mask_text
 
 def reconcile(found: Survey) -> Servers:
     _skip_copies(found)
+    _skip_copied_recordings(found)
+    _skip_later_nodes(found)
     servers = Servers(found.records, [*found.recordings, *(file.path for file, _ in found.traces)])
     for path, recording in found.recordings.items():
         servers.of(path).recordings.append(recording)
@@ -37,6 +39,25 @@ def _skip_copies(found: Survey) -> None:
             for earlier in logs[:number]
         ):
             found.skip(log.path, "a copy of another log")
+
+
+def _skip_copied_recordings(found: Survey) -> None:
+    seen = set()
+    for path, each in [*found.recordings.items()]:
+        identity = (each.host, each.pid, each.steps.start.tobytes(), each.pauses.start.tobytes())
+        if identity in seen and any(identity[2:]):
+            found.skip(path, "a copy of another recording")
+            del found.recordings[path]
+        seen.add(identity)
+
+
+def _skip_later_nodes(found: Survey) -> None:
+    """Each node of one SGLang server writes a log that states all of the server's GPUs."""
+    logs = [(record.path, record.facts.effective) for record in found.records if record.is_log]
+    first = {flags.get("dist_init_addr") for _, flags in logs if flags.get("node_rank") == "0"} - {None}
+    for path, flags in logs:
+        if flags.get("node_rank", "0") != "0" and flags.get("dist_init_addr") in first:
+            found.skip(path, "a further node's log, of a server whose first node's was read")
 
 
 def _skip_other_engines(server: Server, found: Survey) -> None:

@@ -7,32 +7,13 @@ import numpy as np
 from horus_rules.graph.model import Graph, Numbering
 from horus_rules.graph.rows import table_of
 from horus_rules.graph.table import MISSING, Array, Table, concat, follow, groups, missing
-from horus_rules.graph.vocabulary import Phase, SpanKind
+from horus_rules.graph.vocabulary import Phase
 from horus_rules.ingest.readers.recording import Recording
 from horus_rules.ingest.schedule_match import match_steps
 from horus_rules.ingest.server.grouping import Server
-from horus_rules.ingest.trace import SPAN, Trace, events
 from horus_rules.units import counted
 
 _TABLES = ("batches", "requests", "turns", "kv_allocations")
-
-
-def add_collections(trace: Trace, pauses_of: Sequence[tuple[int, Table]]) -> None:
-    """Puts each process's garbage collections among the trace's spans, where they can explain its gaps."""
-    pids = [host.pid for host in trace.hosts]
-    recorded = [table for table in (trace.spans, trace.calls) if len(table)]
-    for pid, pauses in pauses_of:
-        if pid in pids and recorded:
-            first, last = min(t.start.min() for t in recorded), max(t.end.max() for t in recorded)
-            during = pauses[(pauses.end > first) & (pauses.start < last)]
-            span = {
-                "name": trace.texts.add("Python GC"),
-                "host": pids.index(pid),
-                "kind": SpanKind.RANGE,
-            }
-            trace.spans = concat(
-                [trace.spans, events(SPAN, len(during), start=during.start, end=during.end, **span)]
-            )
 
 
 def add_schedules(graph: Graph, servers: Sequence[Server], texts: Numbering[str]) -> None:
@@ -88,7 +69,6 @@ def _join_steps(graph: Graph, number: int, server: Server, recording: Recording,
     steps, hosts = graph["steps"], graph["hosts"]
     step_of = missing(len(recording.steps), np.int64)
     schedulers = {each.pid for each in server.recordings if len(each.steps)}
-    machines = {each.pid: each.host for each in server.recordings}
     for _, rows in groups(np.where(steps.device == MISSING, -1 - steps.host, steps.device)):
         host = steps.host[rows[0]]
         if host == MISSING or hosts.server[host] != number or (steps.batch[rows] != MISSING).any():
@@ -98,9 +78,8 @@ def _join_steps(graph: Graph, number: int, server: Server, recording: Recording,
             continue
         traced = steps.only("running", "tokens", "host_start")[rows]
         traced.host_start = traced.host_start + graph.notes.origin
-        ran = match_steps(
-            recording.steps, traced, same_clock=pid in machines and machines[pid] == recording.host
-        )
+        machines = {each.host for each in server.recordings if each.pid == pid}
+        ran = match_steps(recording.steps, traced, same_clock=machines == {recording.host})
         steps.batch[rows] = _shifted(ran, first_batch)
         new = (ran != MISSING) & (step_of[ran] == MISSING)
         step_of[ran[new]] = rows[new]
