@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from horus_rules import cache
 from horus_rules.diagnose.fleet_report import Deployment, Fleet, Lever, Recoverable, Unread
-from horus_rules.diagnose.report import Report
+from horus_rules.diagnose.report import Finding, Report
 from horus_rules.errors import HorusError, InputError
 from horus_rules.ingest.inputs import NO_INPUT, InputFile, common_nodes, list_inputs, lost_warning, matches
 from horus_rules.job import Job, Options, PathLike, Setup, as_paths, setting_up
@@ -78,17 +78,17 @@ def _list_on(cluster: "Cluster", paths: Sequence[Path]) -> _Listing:
     from horus_rules.ingest.cluster_inputs import files_of, find, lost_with
 
     found = find(cluster, paths)
-    listed, seen = _Listing(lost_nodes=lost_with(cluster, found)), set()
+    listed, seen = _Listing(lost_nodes=lost_with(cluster, found)), set[object]()
     for match in found:
         try:
             files = files_of(cluster, [match])
         except InputError as error:
             listed.errors[str(match.name)] = error
             continue
-        if match.identity in seen:
+        if match.identities & seen:
             listed.repeats += 1
         else:
-            seen.add(match.identity)
+            seen |= match.identities
             listed.files[str(match.name)] = files
     return listed
 
@@ -128,9 +128,8 @@ def _judge(setup: Setup, name: str, files: Sequence[InputFile]) -> Deployment | 
 
 def _summary(name: str, job: Job) -> Deployment:
     report = job.report()
-    findings = sorted(
-        (each for each in report.above(0) if each.status != "REFUTED"), key=lambda each: -(each.bound or 0)
-    )
+    bounded = sorted(report.above(0), key=lambda each: -(each.bound or 0))
+    findings = [each for each in bounded if each.status != "REFUTED"]
     suffix = f"{cache.key([each.rule for each in findings])}.recoverable"
     if not (time := job.saved(suffix, Recoverable)):
         from horus_rules.diagnose.recoverable import recoverable
@@ -141,11 +140,16 @@ def _summary(name: str, job: Job) -> Deployment:
         name=name,
         run=report.run,
         gpu_names=sorted({device.name for device in report.devices if device.name}),
-        findings=[Lever(**each.model_dump(include={*Lever.model_fields})) for each in findings],
+        findings=[*map(_lever, findings)],
+        refuted=[_lever(each) for each in bounded if each.status == "REFUTED"],
         caveats=[*_caveats(report, time)],
         doubt=report.doubt(name),
         warnings=report.warnings,
     )
+
+
+def _lever(finding: Finding) -> Lever:
+    return Lever(**finding.model_dump(include={*Lever.model_fields}))
 
 
 def _caveats(report: Report, time: Recoverable) -> Iterator[str]:

@@ -131,6 +131,18 @@ def test_the_gate_passes_only_what_was_wholly_judged(fleet, folder, tmp_path):
     )
 
 
+def test_a_refuted_finding_is_worth_nothing_and_still_fails_the_gate(fleet, monkeypatch):
+    def refute(report, *_):
+        refuted = [each.model_copy(update={"status": "REFUTED"}) for each in report.findings]
+        return report.model_copy(update={"findings": refuted})
+
+    monkeypatch.setattr("horus_rules.lab.verify.standing.with_verdicts", refute)
+    result = fleet("eager", "--notebook", __file__, "--fail-above", "1%", "--format", "json")
+    assert result.exit_code == 1 and "in eager: launch_bound" in result.stderr
+    (eager,) = json.loads(result.stdout)["deployments"]
+    assert (eager["recoverable_gpus"], eager["findings"], len(eager["refuted"])) == (0, [], 1)
+
+
 @pytest.mark.parametrize(
     "words", [("--format", "html"), ("--why", "launch_bound"), ("-",), ("--set", "no.such=1")]
 )

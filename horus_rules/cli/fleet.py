@@ -56,7 +56,8 @@ def _gate(fleet: Fleet, limit: float | None) -> None:
     if limit is not None:
         problems += [f"The fleet: {LOST_NODES}"] * bool(fleet.lost_nodes)
         for each in fleet.deployments:
-            if rules := ", ".join(lever.rule for lever in each.findings if lever.bound > limit):
+            levers = (*each.findings, *each.refuted)
+            if rules := ", ".join(lever.rule for lever in levers if lever.bound > limit):
                 is_above = True
                 print(f"Above {format_share(limit)} in {inert(each.name)}: {rules}", file=sys.stderr)
             elif each.doubt:

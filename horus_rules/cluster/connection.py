@@ -114,6 +114,9 @@ def _release_finder() -> Callable[[], str | None]:
         for path in sorted(package.rglob("*.py")):
             if path.relative_to(package).parts[0] != "kernels":  # which a checkout has elsewhere
                 digest.update(path.read_bytes())
+        rules = package / "rules" if (package / "rules").is_dir() else package.parent / "rules"
+        for path in sorted([*rules.rglob("*.horus"), *rules.rglob("*.toml")]):
+            digest.update(path.read_bytes())
         version = next((found.version for found in metadata.distributions(name="horus-rules")), "a checkout")
         return f"{version} (source {digest.hexdigest()[:8]})"  # two commits may share a version
 

@@ -33,6 +33,7 @@ class Deployment(Recoverable):
     run: Run
     gpu_names: list[str]
     findings: list[Lever]  # the largest bound first
+    refuted: list[Lever]  # by the notebook: in no figure, though `--fail-above` counts them
     caveats: list[str]  # why its place may be wrong
     doubt: str | None  # why `--fail-above` cannot pass it
     warnings: list[str]

@@ -24,9 +24,13 @@ class Match:
     found: dict[Node, list[Sighting] | InputError] = field(default_factory=dict)
 
     @property
-    def identity(self) -> frozenset[object]:
-        """Equal for two names of the same files."""
-        return frozenset((each.stored, each.modified, each.head, each.tail) for _, each in _sightings(self))
+    def identities(self) -> set[frozenset[object]]:
+        """Two names of the same files have one in common."""
+        files = [(each, (each.modified, each.head, each.tail)) for _, each in _sightings(self)]
+        return {
+            frozenset((each.stored, content) for each, content in files),
+            frozenset((each.opened, content) for each, content in files),
+        }
 
 
 @dataclass
@@ -125,10 +129,12 @@ def _distinct(found: Iterable[Match], is_same: Callable[[Sighting, Sighting], bo
     for match in found:
         new = []
         for node, sighting in _sightings(match):
-            alike = known[sighting.stored]
+            paths = {sighting.stored, sighting.opened}  # nodes may link one path to different mounts
+            alike = (each for path in sorted(paths) for each in known[path])
             if not (same := next((each for each in alike if is_same(each.sighting, sighting)), None)):
-                alike.append(_File(sighting, [node], match.where is not None))
-                new.append(alike[-1])
+                new.append(_File(sighting, [node], match.where is not None))
+                for path in paths:
+                    known[path].append(new[-1])
             elif node not in same.nodes and sighting.opened == same.sighting.opened:
                 same.nodes.append(node)
         yield from sorted(new, key=lambda each: [*map(natural_order, each.path.parts)])
@@ -138,7 +144,10 @@ def _sightings(match: Match) -> Iterator[tuple[Node, Sighting]]:
     if not match.found:
         next_step = "Check the path, and give it in full. A node's name is as `ray list nodes` has it."
         raise AbsentError(match.name, "no node that is in the cluster now has a file there", next_step)
+    has_files = any(isinstance(each, list) for each in match.found.values())
     for node, sightings in match.found.items():
+        if has_files and isinstance(sightings, AbsentError):
+            continue
         if isinstance(sightings, InputError):
             raise InputError(_on(node, sightings.path), sightings.cause, sightings.next_step)
         yield from ((node, sighting) for sighting in sightings)

@@ -47,4 +47,6 @@ def _naming(file: InputFile, error: HorusError) -> HorusError:
         return ClusterError(f"{file.path} could not be read. {error}")
     if isinstance(error, InputError) and file.remote:
         error.path = file.remote.address
+    elif file.remote:  # such as a full disk, which is the node's and not ours
+        return HorusError(f"{file.remote.address} could not be read. {error}")
     return error

@@ -50,8 +50,8 @@ def look_for(wanted: Sequence[tuple[Path, Path]]) -> list[Found]:
 def _look(named: Path, base: Path) -> list[Sighting] | InputError:
     try:
         return [_sighting(file, named, base) for file in list_inputs([base / named])]
-    except AbsentError:
-        return []
+    except AbsentError as error:
+        return error if os.path.lexists(base / named) else []
     except InputError as error:
         return error
     except OSError as error:

@@ -1,5 +1,6 @@
 """Each test first checks its files in this process, and then moves them to the nodes."""
 
+import gzip
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import psutil
 import pytest
 
 import horus_rules
@@ -18,11 +20,13 @@ from fixtures.synthetic import Fault, Scenario, simulate, write_log, write_nsigh
 from fixtures.synthetic.machines import Machine, write_on_machines
 from horus_rules.cluster import Cluster, connect
 from horus_rules.errors import HorusError
+from horus_rules.graph.spill import no_room
 from horus_rules.ingest import traces
 from horus_rules.settings import Settings
 from horus_rules.units import MS, SECOND
 from tests.conftest import ROOT
 from tests.records.test_metric_dumps import dump
+from tests.test_machines import COLLECTIONS, write_process, write_trace
 from tests.traces import findings
 
 pytestmark = pytest.mark.cluster
@@ -258,6 +262,97 @@ def test_a_fleet_is_ranked_as_by_one_process(local, scatter, monkeypatch):
     monkeypatch.setattr("horus_rules.diagnose.pipeline.analyse", None)  # so nothing is judged here
     apart = horus_rules.check_fleet("*:run/late", ray=local.address, settings=FEW)
     assert {each.name: each.gpus for each in apart.deployments} == {"a:run/late": 2, "b:run/late": 2}
+
+
+def test_a_deployment_that_wrote_nothing_is_unread_as_by_one_process(local, scatter, on_ray):
+    write_log(late_rank(), Path("run/full/server.log"))
+    scatter(b="*")
+    for name, folder in (("a", "full"), ("b", "empty"), ("c", "empty")):
+        (local.nodes[name].folder / "run" / folder).mkdir(parents=True)
+    (local.nodes["c"].folder / "run/link").symlink_to("nowhere")
+    found = horus_rules.check_fleet("run/*", ray=local.address, settings=FEW)
+    assert [each.name for each in found.deployments] == ["run/full"]
+    assert [each.name for each in found.unread] == ["run/empty", "run/link"]
+    with pytest.raises(HorusError, match=r"^b:run/empty: the folder is empty"):
+        on_ray("run/[ef]*")
+    apart = horus_rules.check_fleet("*:run/full", ray=local.address, settings=FEW)
+    assert [each.name for each in apart.unread] == ["a:run/full"]
+
+
+def test_a_shared_disk_that_nodes_mount_at_different_places_is_read_once(local, on_ray, tmp_path):
+    shutil.copytree(ROOT / "fixtures/captures/vllm", "run/shared")
+    here = horus_rules.check("run/shared", settings=FEW)
+    for name in "bc":
+        shutil.copytree("run/shared", mount := tmp_path / f"mount-{name}", copy_function=os.link)
+        (local.nodes[name].folder / "run").mkdir()
+        (local.nodes[name].folder / "run/shared").symlink_to(mount)
+    shutil.rmtree("run")
+    assert on_ray("run/shared") == here
+    assert len(horus_rules.check_fleet("*:run/shared", ray=local.address, settings=FEW).deployments) == 1
+
+
+def test_a_trace_takes_the_collections_of_its_own_node(local, scatter):
+    write_trace(Path("run"))
+    write_process(Path("run/own.jsonl"), "one", 1)
+    write_process(Path("run/other.jsonl"), "two", 2)
+    shutil.rmtree("run/.whole")
+    scatter(b="other*", c="*")
+    assert horus_rules.query("run", expression=COLLECTIONS, ray=local.address).value == 1
+
+
+def test_a_baseline_is_found_on_the_nodes(local, scatter):
+    write_nsight(simulate(SMALL), Path("run/before"))
+    write_nsight(simulate(replace(SMALL, fault=Fault.LAUNCH_BOUND)), Path("run/after"))
+    asked = {"baseline": "run/before", "expression": "run.window / baseline(run.window)"}
+    here = horus_rules.query("run/after", **asked).value
+    scatter(b="before", c="*")
+    assert horus_rules.query("run/after", ray=local.address, **asked).value == here > 1
+
+
+def test_a_notebook_here_settles_a_finding_by_flags_that_lie_on_a_node(scatter, on_ray):
+    Path("run").mkdir()
+    for kept in (ROOT / "fixtures/notebooks/version-1").iterdir():
+        Path("run", kept.stem).write_bytes(gzip.decompress(kept.read_bytes()))
+    notebook = shutil.move("run/horus-notebook.sqlite", ".")
+    inputs = ("run/server.log", "run/flags.json")
+    here = horus_rules.check(*inputs, settings=FEW, notebook=notebook)
+    scatter(b="flags.json", c="*")
+    assert on_ray(*inputs, notebook=notebook) == here
+    assert [each.status for each in here.findings] == ["VERDICT"]
+
+
+def test_a_worker_parses_on_a_pool_and_spills_as_for_a_large_trace(scatter, on_ray, monkeypatch, tmp_path):
+    def part(*arguments):
+        from horus_rules.graph import spill
+        from horus_rules.ingest.readers import chrome_json
+        from horus_rules.ingest.traces import _part
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(chrome_json, "CHUNK_BYTES", 4096)
+            patch.setattr(spill, "LEAST_BYTES", 64)
+            patch.setattr("horus_rules.workers.cores", lambda: 2)
+            patch.setenv(spill.BUDGET_VARIABLE, "1KiB")
+            read = _part(*arguments)
+        (tmp_path / "used").write_text(json.dumps([len(psutil.Process().children()), len(spill._files)]))
+        return read
+
+    write_on_machines(simulate(replace(SMALL, fault=Fault.LAUNCH_BOUND)), [Machine(Path("run"))])
+    here = horus_rules.check("run", settings=FEW)
+    scatter(b="*")
+    monkeypatch.setattr(traces, "_part", part)
+    assert on_ray("run") == here
+    assert all(json.loads(Path("used").read_text()))
+
+
+def test_a_nodes_own_trouble_names_it(scatter, on_ray, before_each_read):
+    def run_out(name):
+        raise no_room("No space left on device")
+
+    write_trace(Path("run"))
+    scatter(b="*")
+    before_each_read(run_out)
+    with pytest.raises(HorusError, match=r"^b:run/\S+ could not be read. A run this large"):
+        on_ray("run")
 
 
 def test_the_command_joins_by_itself_and_prints_only_the_report(local, scatter):

@@ -4,11 +4,12 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from horus_rules.cluster import ClusterError, NodeLostError, WorkerLostError, connect
+from horus_rules.cluster import ClusterError, NodeLostError, WorkerLostError, connect, connection
 from horus_rules.errors import InputError
 
 pytestmark = pytest.mark.cluster
@@ -81,6 +82,19 @@ def test_nodes_with_another_release_or_none_are_refused_by_name(local, tmp_path)
     finally:
         for node in added:
             local.remove(node.name)
+
+
+@pytest.mark.parametrize("rules", ["rules", "horus_rules/rules"])
+def test_a_release_is_known_by_its_rules_too_in_a_checkout_or_installed(tmp_path, monkeypatch, rules):
+    for folder in (rules, "horus_rules"):
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+    spec = SimpleNamespace(origin=tmp_path / "horus_rules/__init__.py")
+    monkeypatch.setattr(connection.util, "find_spec", lambda name: spec)
+    releases = []
+    for text in ("one", "another"):
+        (tmp_path / rules / "a.horus").write_text(text)
+        releases.append(connection._release_finder()())
+    assert releases[0] != releases[1]
 
 
 @pytest.mark.parametrize("address", ["local", "", "ray://127.0.0.1:10001", "127.0.0.1", "127.0.0.1:99999"])
