@@ -110,12 +110,18 @@ class Laboratory:
             if self.notebook.state(number) == "cancelled":
                 self.notebook.update(number, state="finished")
 
-    def require_version(self, version: str | None) -> None:
-        if version != (first := self.campaign.engine_version):
+    def require_version(self, version: str | None, node: str | None = None) -> None:
+        if version == (first := self.campaign.engine_version):
+            return
+        if node:
             raise HorusError(
-                f"The engine is now at {version}, and the first capture was of {first}. "
-                "Name a new optimize.folder, and take any older `evidence` out of the pilot file."
+                f"The engine on {node} is at {version}, and the first capture was of {first}. "
+                "Name the nodes that have that with --node, or else a new optimize.folder."
             )
+        raise HorusError(
+            f"The engine is now at {version}, and the first capture was of {first}. "
+            "Name a new optimize.folder, and take any older `evidence` out of the pilot file."
+        )
 
     def screen(self, experiment: Experiment, number: int, reserved: int = 0) -> tuple[Entry, float | None]:
         """One start of each arm, and their ratio. Nothing is decided on it but whether to go on."""
@@ -142,7 +148,7 @@ class Laboratory:
         def on_run(entry: Entry, run: Run) -> None:
             self.listener.on_run(entry, run)
             if run.served:
-                self.require_version(run.served.version)
+                self.require_version(run.served.version, run.machine.node)
 
         def share() -> Budget:
             """As it is now, since other nodes spend too."""

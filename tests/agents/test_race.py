@@ -1,5 +1,7 @@
 """Campaigns on several made-up nodes, against the same ones on a single machine."""
 
+import signal
+import threading
 import time
 from contextlib import contextmanager
 from itertools import pairwise
@@ -10,8 +12,12 @@ import pytest
 from horus_rules import experiments
 from horus_rules.agents.campaign import read_campaign
 from horus_rules.cluster import Node, NodeLostError
+from horus_rules.errors import HorusError
 from horus_rules.lab.nodes import choosing
+from horus_rules.lab.verify.crew import Crew
+from horus_rules.lab.verify.records import Run
 from horus_rules.lab.verify.site import ThisMachine, hardware_for
+from horus_rules.lab.verify.workspace import Workspace
 from tests.agents.test_loop import each_until_set, outcomes
 from tests.agents.world import Deployment, finding, remedy
 from tests.verify.pilots import write_pilot
@@ -110,5 +116,60 @@ def test_a_screen_is_never_compared_with_a_control_on_another_node(monkeypatch):
     world = deployment(monkeypatch, speed, "a")
     assert outcomes(world.optimize(ray="made up")) == [("--a 1", "screened out")]
     assert [run.title_and_node for run in world.notebook.runs(1)] == [
-        *("candidate, screen, on x", "candidate, screen, on y", "control, screen, on y")
+        *("control, screen, on x", "control, screen, on y", "candidate, screen, on y")
     ]
+
+
+def with_an_odd_node(monkeypatch, world, name, **odd):
+    start = world._start
+
+    def on(runner, site, planned):
+        world.before_a_start()
+        with monkeypatch.context() as patch:
+            patch.setattr(world, "before_a_start", lambda: None)
+            patch.setattr(world, "odd", lambda flags: odd if site.hardware.machine.node == name else {})
+            start(runner, site, planned)
+
+    monkeypatch.setattr(world, "_start", on)
+
+
+@pytest.mark.parametrize(
+    ("odd", "cause"),
+    [
+        ({"failure": "No such model."}, "The control could not be run on y. No such model."),
+        ({"version": "0.9"}, "The engine on y is at 0.9, and the first capture was of 1.0. Name the nodes"),
+    ],
+)
+def test_what_is_wrong_with_a_node_is_not_held_against_a_candidate(monkeypatch, odd, cause):
+    world = deployment(monkeypatch, lambda flags: 100 + 50 * ("b" in flags), "ab", budget="pairs = 3")
+    with_an_odd_node(monkeypatch, world, "y", **odd)
+    with pytest.raises(HorusError, match=cause):
+        world.optimize(ray="made up")
+    assert outcomes(world.optimize()) == [
+        ("--a 1", "screened out"),
+        ("--b 1", "kept"),
+        ("--a 1", "screened out"),
+    ]
+
+
+@pytest.mark.parametrize(("hours", "second", "nodes"), [(10, "open", "xx"), (99, "kept", "xy")])
+def test_candidates_share_gpu_hours_once_there_is_an_estimate(monkeypatch, hours, second, nodes):
+    monkeypatch.setattr(Run, "seconds", 3600)
+    world = deployment(monkeypatch, lambda f: 50 * len(f), "", budget=f"pairs = 3\ngpu-hours = {hours}")
+    monkeypatch.setattr("horus_rules.lab.verify.crew._LOOK_EVERY_S", 0.001)
+    candidates = [experiments.Candidate(change=f"--{name} 1") for name in "ab"]
+    entries = experiments.verify(world.pilot, *candidates, ray="made up")
+    assert [entry.verdict.result for entry in entries] == ["kept", second]
+    assert [world.notebook.runs(entry.id)[0].machine.node for entry in entries] == [*nodes]
+
+
+def test_ctrl_c_while_a_thread_begins_waits_for_the_turn(tmp_path):
+    def work(post):
+        time.sleep(0.05)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.05)
+
+    crew = Crew(Workspace(tmp_path / "notebook"), print)
+    with pytest.raises(KeyboardInterrupt):
+        crew.begin(work)
+    assert [post.is_over for post in crew.at_work] == [True]

@@ -13,6 +13,7 @@ import pytest
 
 from horus_rules import agents, experiments
 from horus_rules.cluster import ClusterError
+from horus_rules.cluster.residents import Resident
 from horus_rules.experiments import Candidate, Listener
 from horus_rules.lab.verify.runner import Runner
 from tests.agents.test_race import decisions
@@ -61,6 +62,20 @@ def nothing_is_left(local):
             assert left_running(folder) == []
         for name in ("starts.jsonl", "hold", "held"):
             (folder / name).unlink(missing_ok=True)
+
+
+@pytest.fixture(autouse=True)
+def our_shells_secrets_stay_here(local, monkeypatch):
+    from ray.cloudpickle import dumps
+
+    call = Resident.call
+
+    def searched(resident, method, *arguments):
+        assert b"wombat-0451" not in dumps(arguments)
+        return call(resident, method, *arguments)
+
+    monkeypatch.setenv("OUR_API_KEY", "wombat-0451")
+    monkeypatch.setattr(Resident, "call", searched)
 
 
 @contextmanager
@@ -149,6 +164,7 @@ def test_a_lost_nodes_work_goes_to_one_that_is_like_it_and_never_to_another(loca
         "candidate, pair 1, on first: done",
         "candidate, pair 2, on first: done",
         "control, pair 2, on first: interrupted",
+        "control, sizing, on second: done",
         "candidate, pair 2, on second: done",
         "control, pair 2, on second: done",
     ]

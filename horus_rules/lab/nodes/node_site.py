@@ -16,6 +16,7 @@ from horus_rules.lab.verify.bench import Bench
 from horus_rules.lab.verify.command import Command
 from horus_rules.lab.verify.records import Run
 from horus_rules.lab.verify.site import Ground, Hardware, Interrupted
+from horus_rules.masking import secrets_in
 
 T = TypeVar("T")
 Arguments = ParamSpec("Arguments")
@@ -35,6 +36,7 @@ class NodeSite:
         self._greeting: Greeting | None = None
         self._was_open = False
         self._carried: set[Path] = set()
+        self._secrets: set[str] = set()  # of the commands that go there, and never of our shell
 
     def open(self) -> Greeting:
         """Raises `HorusError` if no server can run there."""
@@ -51,6 +53,7 @@ class NodeSite:
         self._forget_the_worker()
 
     def carried(self, command: Command) -> Command:
+        self._secrets.update(secrets_in(command.words, command.environment({})))
         return for_a_node(command, self._bench, self.open().search_path, self._carry)
 
     @contextmanager
@@ -71,7 +74,7 @@ class NodeSite:
 
     def run(self, errand: Callable[[Ground], T], ground: Ground, heeds_signals: bool = True) -> T:
         self.open()
-        self._call(Outpost.begin, errand, self._bench.masker.literals)
+        self._call(Outpost.begin, errand, [*self._secrets])
         mirrored: set[str] = set()
         try:
             while not (news := self._call(Outpost.news, [*ground.signals])).is_over:

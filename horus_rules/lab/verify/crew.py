@@ -57,14 +57,17 @@ class Crew:
             post.is_over = True
         else:
             self.at_work.append(post)
-            threading.Thread(target=in_turn, daemon=True).start()
-            self._turn.wait_for(begun.is_set)
+            with holding_signals() as signals:  # or Ctrl-C would go on without the turn
+                threading.Thread(target=in_turn, daemon=True).start()
+                self._turn.wait_for(begun.is_set)
+            if signals:
+                raise Interrupted(signals[0])
         return post
 
-    def wait(self) -> None:
+    def wait(self, or_until: Callable[[], bool] = lambda: False) -> None:
         """Until some work is over. Raises what that raised, or `Interrupted`."""
         with holding_signals() as signals:
-            while not (signals or any(post.is_over for post in self.at_work)):
+            while not (signals or or_until() or any(post.is_over for post in self.at_work)):
                 self._turn.wait(_LOOK_EVERY_S)
         if signals:
             raise Interrupted(signals[0])

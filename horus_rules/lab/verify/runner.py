@@ -16,7 +16,7 @@ from horus_rules.lab.verify.experiment import Experiment
 from horus_rules.lab.verify.judge import judge, probes_of
 from horus_rules.lab.verify.notebook import Notebook
 from horus_rules.lab.verify.records import Run, Start, Watched, finished
-from horus_rules.lab.verify.schedule import next_starts, usable_on
+from horus_rules.lab.verify.schedule import next_starts, proving_starts, usable_on
 from horus_rules.lab.verify.scratch import scratch_name
 from horus_rules.lab.verify.site import Files, Ground, Site
 from horus_rules.lab.verify.trial import command_for
@@ -62,6 +62,8 @@ class Runner:
         if not (starts := next_starts(design, runs, self._verdict, bench.material, bench.most_pairs)):
             self._limit = f"budget.pairs allows {bench.pilot.budget.pairs}"
             return False
+        at_once = starts if design.side_by_side else starts[:1]
+        starts = proving_starts(site.hardware.machine, runs, at_once) or starts
         if not (self._signals or self._lab.overrun(starts)):
             require_free_gpus(bench, site, self._ground, patiently=bool(self._runs) or self._number > 1)
         # Asked again, since others may have spent it while we waited.

@@ -42,6 +42,14 @@ def usable_on(machine: Machine, runs: list[Run]) -> list[Run]:
     return [run for run in runs if run.number not in stranded]
 
 
+def proving_starts(machine: Machine, runs: list[Run], starts: list[Start]) -> list[Start]:
+    """What must come before these, on a node that has not served the control: it may lack the model."""
+    is_proven = any(run.machine.is_same(machine) for run in finished(runs, arm="control"))
+    if not machine.node or is_proven or all(s.arm == "control" or s.kind == "profiled" for s in starts):
+        return []
+    return [Start(kind="sizing", arm="control", screens=starts[0].screens)]
+
+
 def most_starts(design: Design, runs: list[Run], verdict: Verdict, most_pairs: int) -> list[Start]:
     """All that may still come, if no pair is void and the gate needs no start of its own."""
     profiled = [Start(kind="profiled", arm=arm) for arm in unprofiled(design, runs)]

@@ -90,7 +90,7 @@ class Session:
             if waiting and crew.has_room and (not crew.at_work or self._affords_beside(waiting[0])):
                 crew.begin(partial(self.run_one, waiting.pop(0)))
             else:
-                crew.wait()
+                crew.wait(or_until=partial(self._has_learnt_since, self._progress.outlook))
         return [*map(self._notebook.entry, self._experiments)]
 
     def run_one(self, number: int, post: Post) -> None:
@@ -119,6 +119,9 @@ class Session:
             self._notebook.update(number, state="finished", stopped=stopped)
         post.signals.clear()
 
+    def _has_learnt_since(self, earlier: Outlook) -> bool:
+        return self._progress.outlook != earlier
+
     def _costs(self) -> Costs:
         runs = [run for number in self._experiments for run in self._notebook.runs(number)]
         return Costs(runs, self._bench.capture, len(self._bench.plans))
@@ -131,7 +134,9 @@ class Session:
         """Whether it can take nothing that those before it may need, which could leave all undecided."""
         begun = [each for each in self._experiments if each not in self._progress.waiting]
         unfinished = [each for each in begun if self._notebook.state(each) == "started"]
-        return not self._overrun(self._starts_to_come([*unfinished, number]))
+        starts = self._starts_to_come([*unfinished, number])
+        is_unknown = self._budget().gpu_hours and self._costs().gpu_hours(starts) is None
+        return not (is_unknown or self._overrun(starts))
 
     def _starts_to_come(self, numbers: Sequence[int]) -> list[Start]:
         starts: list[Start] = []
