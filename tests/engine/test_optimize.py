@@ -10,7 +10,8 @@ from horus_rules.deliver import check_bundle
 
 pytestmark = pytest.mark.engine
 
-LOAD = {"requests": 16, "concurrency": 16, "input-tokens": 4, "output-tokens": 4, "warm-up": 1}
+# The batch is sampled once a second, so the mended server must take a few.
+LOAD = {"requests": 16, "concurrency": 16, "input-tokens": 4, "output-tokens": 12, "warm-up": 1}
 TABLES = """candidates = 1
 [quality]
 prompts = 8
