@@ -10,7 +10,7 @@ from pathlib import Path
 from horus_rules.cluster import Cluster, Node, NodeLostError
 from horus_rules.errors import AbsentError, HorusError, InputError
 from horus_rules.ingest.inputs import NO_INPUT, InputFile, Remote, matches, natural_order
-from horus_rules.ingest.sightings import Found, Sighting, look_for
+from horus_rules.ingest.sightings import Found, Sighting, digest_of, look_for
 
 _EACH_NODE = "*"
 
@@ -61,11 +61,14 @@ def find(cluster: Cluster, inputs: Sequence[Path]) -> list[Match]:
         with suppress(NodeLostError):  # `lost_with` tells of it
             for number, found in zip(asked[job.node], job.result(), strict=True):
                 seen[number][job.node] = found
-    return [
+    matched = [
         match
         for given, (where, *_), found in zip(inputs, wanted, seen, strict=True)
         for match in _matches(where, found) or [Match(given)]
     ]
+    for match in matched:
+        _digest_lookalikes(cluster, match)
+    return matched
 
 
 def files_of(cluster: Cluster, found: Sequence[Match]) -> list[InputFile]:
@@ -122,6 +125,19 @@ def _matches(where: str | None, seen: dict[Node, Found]) -> list[Match]:
             name = _on(node, path) if where else path
             by_name.setdefault(name, Match(name, where)).found[node] = sightings
     return [by_name[name] for name in sorted(by_name, key=natural_order)]
+
+
+def _digest_lookalikes(cluster: Cluster, match: Match) -> None:
+    """Files at one path that differ only in their times may be copies, or two ranks' databases."""
+    alike = defaultdict(list)
+    for node, sightings in match.found.items():
+        for each in sightings if isinstance(sightings, list) else ():
+            if each.has_a_middle:
+                alike[each.opened, each.size, each.head, each.tail].append((node, each))
+    for group in (group for group in alike.values() if len({each.modified for _, each in group}) > 1):
+        for job, each in [(cluster.start(node, digest_of, each.opened), each) for node, each in group]:
+            with suppress(NodeLostError):
+                each.whole = job.result()
 
 
 def _distinct(found: Iterable[Match], is_same: Callable[[Sighting, Sighting], bool]) -> Iterator[_File]:

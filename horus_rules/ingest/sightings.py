@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from horus_rules.ingest.inputs import InputFile, list_inputs, matches
 _END = 16 * 1024  # bytes read from each end of a file
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sighting:
     file: InputFile  # as the user would name it
     opened: Path  # as the node does
@@ -23,6 +24,7 @@ class Sighting:
     changed: int
     head: bytes  # digests
     tail: bytes
+    whole: bytes | None = None  # taken only where the ends leave a doubt
 
     def is_same_file(self, other: "Sighting") -> bool:
         """Of two at one path on two nodes: a shared disk's file, which may have grown meanwhile."""
@@ -31,9 +33,14 @@ class Sighting:
         return (self.modified, self.head, self.tail) == (other.modified, other.head, other.tail)
 
     def is_copy(self, other: "Sighting") -> bool:
-        """The same file, or a small one with the same content, such as each node's copy of a config."""
+        """The same file, or one with the same content, such as each node's copy of a config."""
         is_equal = (self.size, self.head, self.tail) == (other.size, other.head, other.tail)
-        return self.is_same_file(other) or (is_equal and self.size <= 2 * _END)
+        is_sure = not self.has_a_middle or (self.whole is not None and self.whole == other.whole)
+        return self.is_same_file(other) or (is_equal and is_sure)
+
+    @property
+    def has_a_middle(self) -> bool:
+        return self.size > 2 * _END
 
 
 Found = dict[Path, list[Sighting] | InputError]  # for each match of a pattern
@@ -45,6 +52,12 @@ def look_for(wanted: Sequence[tuple[Path, Path]]) -> list[Found]:
         {match: found for match in matches(pattern, base) if (found := _look(match, base))}
         for pattern, base in wanted
     ]
+
+
+def digest_of(path: Path) -> bytes | None:
+    with suppress(OSError), path.open("rb") as content:  # reading it will tell what is wrong
+        return hashlib.file_digest(content, "sha256").digest()
+    return None
 
 
 def _look(named: Path, base: Path) -> list[Sighting] | InputError:

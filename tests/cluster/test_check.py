@@ -22,6 +22,7 @@ from horus_rules.cluster import Cluster, connect
 from horus_rules.errors import HorusError
 from horus_rules.graph.spill import no_room
 from horus_rules.ingest import traces
+from horus_rules.ingest.cluster_inputs import files_of, find
 from horus_rules.settings import Settings
 from horus_rules.units import MS, SECOND
 from tests.conftest import ROOT
@@ -289,6 +290,21 @@ def test_a_shared_disk_that_nodes_mount_at_different_places_is_read_once(local, 
     shutil.rmtree("run")
     assert on_ray("run/shared") == here
     assert len(horus_rules.check_fleet("*:run/shared", ray=local.address, settings=FEW).deployments) == 1
+
+
+def test_a_copy_on_another_node_is_known_by_all_of_its_content(local, on_ray):
+    shutil.copytree(ROOT / "fixtures/captures/vllm", "run")
+    Path("run/stray").write_bytes(bytes(10**5))
+    here = horus_rules.check("run", settings=FEW)
+    for name in "bc":
+        shutil.copytree("run", local.nodes[name].folder / "run", copy_function=shutil.copyfile)
+    shutil.rmtree("run")
+    assert on_ray("run") == here
+    with (local.nodes["c"].folder / "run/stray").open("r+b") as file:
+        file.seek(50_000)
+        file.write(b"another")
+    with connect(local.address) as cluster:
+        assert len(files_of(cluster, find(cluster, [Path("run/stray")]))) == 2
 
 
 def test_a_trace_takes_the_collections_of_its_own_node(local, scatter):
