@@ -68,7 +68,8 @@ class NodeSite:
                     parcel.write(piece)
                 parcel.seek(0)
                 with tarfile.open(fileobj=parcel) as archive:
-                    archive.extractall(folder, filter="data")
+                    archive.extraction_filter = getattr(tarfile, "data_filter", None)  # from Python 3.11.4
+                    archive.extractall(folder)
         except OSError as error:
             raise InputError(folder, f"cannot be written ({error.strerror})", "Make room.") from None
 

@@ -94,7 +94,8 @@ class Outpost:
 
     def unpack(self, content: bytes, folder: Path) -> None:
         with tarfile.open(fileobj=io.BytesIO(content)) as archive:
-            archive.extractall(folder, filter="tar")
+            archive.extraction_filter = getattr(tarfile, "tar_filter", None)  # from Python 3.11.4
+            archive.extractall(folder)
 
     def pack(self, folder: Path) -> None:
         """For `piece`. The folder is then removed."""
