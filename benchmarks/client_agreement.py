@@ -8,7 +8,6 @@ import asyncio
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -21,6 +20,7 @@ from statistics import mean, stdev
 from typing import Any
 
 from fixtures.real_engine import ENGINES
+from horus_rules.lab.capture.ports import free_port
 from horus_rules.lab.load import Workload, prepare, run_load
 from horus_rules.units import MS
 
@@ -78,8 +78,7 @@ def theirs(port: int, seed: int) -> Figures:
 
 @contextmanager
 def serve(kind: str) -> Iterator[int]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = {
         "vllm": [str(ROOT / "tools/cpu-engine"), "serve", "vllm", str(port)],
         "fake": [sys.executable, "-m", "fixtures.fake_server", "--port", str(port), *FAKE],

@@ -18,6 +18,7 @@ from horus_rules.errors import HorusError
 from horus_rules.ingest.records.capture import FORMATS, measured_period
 from horus_rules.ingest.records.capture_nvml import Machine, Process, Reading
 from horus_rules.lab.capture import CaptureError, CaptureOptions, drive, monitor, run, run_capture, sending
+from horus_rules.lab.capture.ports import free_port
 from horus_rules.lab.load import Workload
 from tests.verify.pilots import FAKE
 
@@ -32,11 +33,6 @@ def quick(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "pynvml", None)
     monkeypatch.setenv("FAKE_REPLY_S", "0.01")
     monkeypatch.chdir(tmp_path)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def serve(*flags, engine="vllm", port=None):

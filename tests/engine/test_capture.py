@@ -1,7 +1,6 @@
 """The real engines, made to preempt: the client, the recorder, /metrics and the trace must agree."""
 
 import os
-import socket
 import subprocess
 import sys
 
@@ -9,6 +8,7 @@ import pytest
 
 import horus_rules
 from fixtures.real_engine import CPU_ENGINE, install
+from horus_rules.lab.capture.ports import free_port
 from tests.traces import asking
 
 pytestmark = pytest.mark.engine
@@ -28,8 +28,7 @@ PREEMPTING = {
 def folder(request, tmp_path_factory):
     engine, folder = request.param, tmp_path_factory.mktemp(request.param) / request.param
     install(engine)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     environment, flags = PREEMPTING[engine]
     load = f"--requests {REQUESTS} --concurrency {REQUESTS} --input-tokens {PROMPT} --output-tokens {OUTPUT}"
     options = f"--engine {engine} --address 127.0.0.1:{port} {load} --warm-up 2 --profile-seconds 10"

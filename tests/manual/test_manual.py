@@ -18,6 +18,7 @@ from fixtures.ray_cluster import local_cluster
 from horus_rules import experiments
 from horus_rules.engines.serving import ENGINES
 from horus_rules.lab.capture import monitor
+from horus_rules.lab.capture.ports import free_port
 from tests.conftest import ROOT
 from tests.kernels.synthetic import GRID, SyntheticRig
 from tests.manual.commands import PAGES, is_left_out, steps_of
@@ -77,11 +78,6 @@ FOR_A_SHELL = re.compile(r" [|<>]\s|--install-completion|--ray| [\w/]+\*")
 def runnable(page, on_ray=False):
     steps = [(language, text) for language, text in steps_of(page) if not is_left_out(text)]
     return [(language, text) for language, text in steps if ("--ray" in text) == on_ray]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ _EXCEPTION = re.compile(r"\b\w*(?:Error|Exception): .+")
 def how_it_ended(status: int) -> str:
     if status >= 0:
         return f"exited with status {status}"
-    hint = ", as the system does when memory runs out" if -status == signal.SIGKILL else ""
+    hint = " (the system sends it when memory runs out)" if -status == signal.SIGKILL else ""
     return f"was ended by signal {-status}{hint}"
 
 

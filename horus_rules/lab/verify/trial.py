@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +16,7 @@ from horus_rules.lab import quality
 from horus_rules.lab.capture import CaptureOptions
 from horus_rules.lab.capture.causes import explain
 from horus_rules.lab.capture.local import Local
+from horus_rules.lab.capture.ports import free_port
 from horus_rules.lab.capture.processes import Family
 from horus_rules.lab.capture.sending import SETTLE_S, RequestsFailed, send, unless_it_dies
 from horus_rules.lab.capture.server import ServerError
@@ -57,8 +57,7 @@ def profiling(bench: Bench, command: Command, output: Path, source_index: bool) 
 
 
 def _options(bench: Bench, command: Command, **more: Any) -> CaptureOptions:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     return CaptureOptions(
         command=command.on_port(port),
         environment=command.environment(bench.inherited),
