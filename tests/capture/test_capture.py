@@ -81,6 +81,9 @@ def running(*flags, engine="vllm"):
             assert server.poll() is None
         finally:
             server.kill()
+            for start in Path("starts.jsonl").read_text().splitlines():
+                if (pids := json.loads(start)["pids"])[0] == server.pid:
+                    psutil.Process(pids[1]).kill()  # the daemon that it leaves
 
 
 @pytest.mark.parametrize("engine", ["vllm", "sglang"])
@@ -116,6 +119,8 @@ def test_a_capture_holds_the_run_and_none_of_its_secrets(engine, monkeypatch):
     start, end = measured_period(files()["capture.json"])
     assert start < result.manifest.profiled.start
     assert start < end
+    starting, writing = result.manifest.paused
+    assert (starting.end, writing.start) == (result.manifest.profiled.start, result.manifest.profiled.end)
     profiled_after = files()["server-0/server.log"].read_text().partition("profiling after ")[2].split()[0]
     assert int(profiled_after) >= 2 + 2
     assert "one child failed" not in files()["server-0/server.log"].read_text()

@@ -63,6 +63,7 @@ SAMPLE = Node(
     _known("preemptions", "count", "Preemptions since the sample before."),
     _known("acceptance_length", "number", "Tokens gained for each draft, the bonus token included."),
     Field("mode", "choice", "How the step was launched.", choices=("eager", "graph")),
+    Field("held_up", "bool", "Whether a capture's profiler stopped the server. Its load is then unknown."),
     _SERVER,
     *_neighbours("samples", "server and replica"),
     label="mode",

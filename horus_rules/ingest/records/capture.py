@@ -17,6 +17,10 @@ def measured_period(manifest_path: Path) -> tuple[int, int] | None:
     return (period.start, period.end) if period else None
 
 
+def paused_periods(manifest_path: Path) -> list[tuple[int, int]]:
+    return [(each.start, each.end) for each in files.read_document(manifest_path, files.Manifest).paused]
+
+
 def warnings_of(manifest: files.Manifest) -> list[str]:
     of = {server.folder: f" for {server.folder}" for server in manifest.servers if len(manifest.servers) > 1}
     return [

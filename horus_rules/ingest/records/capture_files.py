@@ -65,6 +65,7 @@ class Manifest(Header, kw_only=True):
     starting: Period | None = None
     measured: Period | None = None
     profiled: Period | None = None
+    paused: list[Period] = []  # while the profiler started, and wrote
     missing: list[Gap] = []
     warnings: list[str] = []
 

@@ -20,6 +20,7 @@ from horus_rules.ingest.server.flags import dependency_rows, flag_rows, site_row
 from horus_rules.ingest.server.gauges import correct_gauges
 from horus_rules.ingest.server.grouping import MANIFEST, Record, Server
 from horus_rules.ingest.server.hardware import add_hardware
+from horus_rules.ingest.server.held_up import set_aside
 from horus_rules.ingest.server.models import layout_of, model_row
 from horus_rules.ingest.server.schedule import add_schedules
 from horus_rules.masking import mask_text
@@ -63,6 +64,9 @@ def add_servers(
     for number, server in enumerate(servers):
         if server.first("engine") == "sglang" and samples.are_scraped(server):
             correct_gauges(graph["samples"], graph["batches"], number, server.first("kv_tokens"))
+        if samples.are_scraped(server):
+            pauses = ((start - notes.origin, end - notes.origin) for start, end in server.paused)
+            set_aside(graph["samples"], number, pauses)
     for name in ("samples", "gpu_samples", "batches"):
         link_series(graph[name], NODES[name].series)
 

@@ -36,6 +36,7 @@ class Server:
     recordings: list[Recording] = field(default_factory=list)
     shared: list[Record] = field(default_factory=list)  # what holds for other servers too
     measured: tuple[int, int] | None = None  # a capture's load, without its warm-up
+    paused: list[tuple[int, int]] = field(default_factory=list)  # by its profiler, starting and writing
 
     def first(self, attribute: str) -> Any:
         """The recorder's word, else a log's, else any file's."""

@@ -19,9 +19,10 @@ def reconcile(found: Survey) -> Servers:
         _skip_other_engines(server, found)
         _pair_dumps(server, found)
         for manifest in (record.path for record in server.shared if record.kind == MANIFEST):
-            from horus_rules.ingest.records.capture import measured_period
+            from horus_rules.ingest.records.capture import measured_period, paused_periods
 
             server.measured = read_one(found.files[manifest], measured_period)
+            server.paused = read_one(found.files[manifest], paused_periods)
 
     said = [(record.path, record.facts.warnings) for record in found.records]
     for path, warnings in (*said, *((path, each.warnings) for path, each in found.recordings.items())):

@@ -25,7 +25,6 @@ class Stretch:
         self.from_the_start = self._options.profile_after == 0 or (
             self._options.profile_after is None and is_short
         )
-        self._pauses: list[Period] = []
 
     def on_progress(self, first_tokens: int, finished: int) -> None:
         # Open arrivals may come in one burst, which is nearly over once some of it has ended.
@@ -54,7 +53,7 @@ class Stretch:
             await asyncio.gather(*map(self._start_profiler, self._deployment.servers))
         if self._profiling:
             self._manifest.profiled = Period(now := time.time_ns(), now)
-            self._pauses.append(Period(asked, now))
+            self._manifest.paused.append(Period(asked, now))
         await asyncio.gather(*(sampler.start() for sampler in self._samplers))
 
     async def stop(self) -> None:
@@ -65,7 +64,7 @@ class Stretch:
             if self._manifest.profiled:
                 self._manifest.profiled.end = asked
             await asyncio.gather(*map(self._stop_profiler, list(self._profiling)))
-            self._pauses.append(Period(asked, time.time_ns()))
+            self._manifest.paused.append(Period(asked, time.time_ns()))
 
     def warnings(self, load: Period) -> list[str]:
         if not (profiled := self._manifest.profiled):
@@ -73,7 +72,7 @@ class Stretch:
         if profiled.start >= load.end:
             return ["The load ended as the profiler started, so the trace is of an idle server. Send more."]
         paused = sum(
-            max(0, min(pause.end, load.end) - max(pause.start, load.start)) for pause in self._pauses
+            max(0, min(pause.end, load.end) - max(pause.start, load.start)) for pause in self._manifest.paused
         )
         if paused < SECOND // 10:
             return []

@@ -43,7 +43,7 @@ def _of_the_claim(verdict: Verdict, design: Design, runs: list[Run]) -> Iterator
         yield f"The gain is above the finding's bound of x{verdict.ceiling:.2f}. {cause}."
     for run in runs:
         if run.kind == "profiled" and run.failure:
-            yield f"The profiled run of the {run.arm} failed. {run.failure.splitlines()[0]}"
+            yield f"The profiled run of the {run.arm} failed: {run.failure.splitlines()[0]}"
     if verdict.result == "kept" and (mechanism := verdict.mechanism) and mechanism.moved is False:
         yield f"`{mechanism.metric}` did not move as the finding says, so the gain has another cause."
 
