@@ -7,7 +7,7 @@ from pytest import approx
 
 import horus_rules
 from horus_rules.units import SECOND
-from tests.traces import asking, findings
+from tests.traces import answer_of, asking, findings
 
 START = 1_700_000_000 * SECOND
 
@@ -51,3 +51,13 @@ def test_only_a_stall_under_the_profiler_is_left_out(tmp_path, stalled, paused, 
     folder = capture(tmp_path, stalled, paused)
     assert asking(folder)("count(x for x in samples if x.held_up)") == held_up
     assert findings(horus_rules.check(folder))["request_limit"].bound == approx(bound)
+
+
+def test_a_window_loses_only_the_part_of_a_stall_that_it_holds(tmp_path):
+    folder = capture(tmp_path, range(6, 16), [period(5, 15)])
+    assert asking(folder, window="1s:7.5s")("sum(sampled_time(s) for s in servers)") == 4 * SECOND
+
+
+def test_a_stall_alone_clears_no_rule(tmp_path):
+    folder = capture(tmp_path, range(6, 16), [period(5, 15)])
+    assert answer_of(horus_rules.check(folder, window="7.5s:12.5s"), "kv_capacity") == "needs"
