@@ -1,3 +1,5 @@
+import os
+import stat
 import sys
 
 import pytest
@@ -34,3 +36,12 @@ def test_the_users_cache_stands_in(obstacle, tmp_path, monkeypatch):
         monkeypatch.setattr(sys, "dont_write_bytecode", True)
     compiled.store("name", [1])
     assert compiled.load("name", list) == [1] and not compiled.FILE.exists()
+
+
+def test_only_its_owner_can_write_it_whatever_the_umask():
+    usual = os.umask(0)
+    try:
+        compiled.store("name", [1])
+    finally:
+        os.umask(usual)
+    assert stat.S_IMODE(compiled.FILE.stat().st_mode) == 0o644

@@ -35,7 +35,8 @@ def store(name: str, value: object) -> None:
 def _written(name: str, value: object) -> bool:
     partial = FILE.with_suffix(f".{os.getpid()}.partial")
     try:
-        with partial.open("wb") as file:
+        # As for bytecode, a lax umask lets no one else write it.
+        with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644), "wb") as file:
             file.write(cache.sealed(name.encode() + b"\n" + pickle.dumps(value)))
         partial.replace(FILE)
     except OSError:
