@@ -1,11 +1,13 @@
 import gzip
 import sqlite3
+import tempfile
 from contextlib import closing
 
 import pytest
 
 from fixtures.synthetic import Scenario, simulate, write_nsight
 from horus_rules.diagnose import totals
+from horus_rules.errors import InputError
 from horus_rules.ingest.readers import nsight_database
 from tests.traces import asking, graph_of
 
@@ -33,6 +35,14 @@ def test_slices_and_gzip_change_nothing(database, tmp_path, monkeypatch):
     (packed := tmp_path / "packed").write_bytes(gzip.compress(database.read_bytes()))
     monkeypatch.setattr(nsight_database, "_SLICE_ROWS", 37)
     assert totals.devices(graph_of(packed)) == whole
+
+
+def test_only_a_packed_database_needs_a_temporary_folder(database, tmp_path, monkeypatch):
+    (packed := tmp_path / "packed").write_bytes(gzip.compress(database.read_bytes(), 1))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    assert len(graph_of(database)["devices"]) == 2
+    with pytest.raises(InputError, match=r"packed: cannot be unpacked .* TMPDIR"):
+        graph_of(packed)
 
 
 def test_ranks_that_each_call_their_gpu_zero(database):

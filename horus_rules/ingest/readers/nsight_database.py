@@ -7,7 +7,7 @@ import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -114,10 +114,10 @@ def factorise(values: Array) -> tuple[list[int], Array]:
 
 @contextmanager
 def open_database(path: Path, kind: Kind, advance: Advance) -> Iterator[Database]:
-    with tempfile.TemporaryDirectory(prefix="horus-rules-") as folder:
-        file = _unpacked(path, Path(folder) / f"trace.{kind}", advance)
+    with ExitStack() as stack:
+        file = _unpacked(path, kind, advance, stack)
         if kind == "nsys-rep":
-            file = _exported(path, file, Path(folder) / "export.sqlite")
+            file = _exported(path, file, _scratch(path, stack) / "export.sqlite")
         before = _state(file)
         _check_whole(path, file)
         try:
@@ -151,10 +151,19 @@ def _read_only(file: Path) -> str:
     return f"{file.resolve().as_uri()}?mode=ro&immutable=1"
 
 
-def _unpacked(path: Path, scratch: Path, advance: Advance) -> Path:
+def _scratch(path: Path, stack: ExitStack) -> Path:
+    try:
+        return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="horus-rules-")))
+    except OSError as error:
+        next_step = "Set TMPDIR to a folder that you can write to."
+        raise InputError(path, f"cannot be unpacked ({error.strerror})", next_step) from None
+
+
+def _unpacked(path: Path, kind: Kind, advance: Advance, stack: ExitStack) -> Path:
     with open_content(path, advance) as content:
         if not content.compressed:
             return path
+        scratch = _scratch(path, stack) / f"trace.{kind}"
         with scratch.open("wb") as unpacked:
             while block := content.read(2**22):
                 unpacked.write(block)
