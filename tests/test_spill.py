@@ -10,6 +10,7 @@ import pytest
 
 import horus_rules
 from fixtures.synthetic import Fault, Scenario, simulate, write_kineto, write_nsight
+from horus_rules.cli import explore
 from horus_rules.errors import HorusError
 from horus_rules.graph import spill, store
 from horus_rules.graph.table import Table, concat
@@ -120,6 +121,15 @@ def test_sql_spills_to_a_private_folder_that_goes_with_the_store(path, squeeze):
     assert tables.value("SELECT count(value) FROM many") == 5_000_000
     del tables
     assert not [*folder.iterdir()]
+
+
+def test_explore_leaves_no_folder_when_it_abandons_a_query(path, squeeze, monkeypatch):
+    graph, folder = graph_of(path), squeeze()
+    tables, left = store.Store(graph), []
+    tables.prepare([], {"many": MANY})
+    monkeypatch.setattr(os, "_exit", lambda code: left.append([*folder.iterdir()]))
+    explore._end_at_once(0)
+    assert left == [[]]
 
 
 def test_what_cannot_spill_is_given_the_memory(path, squeeze):

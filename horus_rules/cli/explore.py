@@ -75,7 +75,7 @@ def explore(
     code = OUR_BUG if app.bugs or app.return_code else 0
     if not is_idle:  # Python would wait for a query whose answer nobody wants
         sys.stderr.flush()
-        os._exit(code)
+        _end_at_once(code)
     raise typer.Exit(code)
 
 
@@ -87,13 +87,22 @@ def _ending_with_the_terminal() -> Iterator[None]:
     def watch() -> None:
         while not done.wait(1):
             if not _has_terminal():
-                os._exit(_HUNG_UP)
+                _end_at_once(_HUNG_UP)
 
     threading.Thread(target=watch, daemon=True).start()
     try:
         yield
     finally:
         done.set()
+
+
+def _end_at_once(code: int) -> None:
+    try:
+        from horus_rules.graph.store import remove_spill_folders
+
+        remove_spill_folders()
+    finally:
+        os._exit(code)
 
 
 def _has_terminal() -> bool:

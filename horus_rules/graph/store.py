@@ -38,6 +38,8 @@ _LEAST_MEMORY = 64 * 2**20  # in which two threads can sort
 _SPILLED_BYTES_A_ROW = 1024  # at most, so that a runaway rule does not fill the disk
 _POLL_SECONDS = 0.05
 
+_spill_folders: set[str] = set()
+
 
 class Store:
     """Rules make hundreds of small statements, so what each costs to start matters as much as the rows."""
@@ -126,7 +128,8 @@ class Store:
             scratch = mkdtemp(prefix="horus-rules-")
         except OSError as error:
             raise spill.no_room(error.strerror) from None
-        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+        _spill_folders.add(scratch)
+        weakref.finalize(self, _remove, scratch)
         self._may_grow = not self._ceiling or self._ceiling > _spill_above()
         limits = {
             "temp_directory": scratch,
@@ -154,6 +157,17 @@ class Store:
             if isinstance(error, duckdb.IOException):  # it opens no file but to spill
                 raise spill.no_room(str(error).rpartition(": ")[2]) from None
             raise
+
+
+def remove_spill_folders() -> None:
+    """For a process that is about to end without Python's own tidying."""
+    for folder in _spill_folders.copy():
+        _remove(folder)
+
+
+def _remove(folder: str) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    _spill_folders.discard(folder)
 
 
 def _spill_above() -> int:
