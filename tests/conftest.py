@@ -2,6 +2,7 @@ import functools
 import gc
 import os
 import re
+import signal
 import sys
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -19,6 +20,7 @@ from horus_rules.workers import cores
 ROOT = Path(__file__).parent.parent
 
 gc.set_threshold(100_000)  # as the command line does
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
