@@ -7,8 +7,8 @@ from contextlib import suppress
 from horus_rules.errors import HorusError
 
 # An engine binds its port minutes after it starts. One that the system hands out could by then belong to any
-# outgoing connection, so stay below those, and clear of Ray's workers and Kubernetes' node ports.
-PORTS = range(20_000, 30_000)
+# outgoing connection, so stay below those, and clear of Ray's, torch's and Kubernetes' own.
+PORTS = range(20_000, 29_000)
 _TRIES = 100
 
 
