@@ -6,7 +6,7 @@ from pathlib import Path
 
 from horus_rules import agents
 from horus_rules.agents import rounds
-from horus_rules.diagnose.report import Change, Finding, Metric, Remedy, Report
+from horus_rules.diagnose.report import Change, Finding, Metric, Remedy, Report, Run
 from horus_rules.engines.flags import spell
 from horus_rules.lab import quality
 from horus_rules.lab.verify.notebook import Notebook
@@ -16,7 +16,11 @@ from tests.verify.pilots import write_pilot
 from tests.verify.world import LEVEL, World
 
 NOTHING = Report.model_construct(
-    superseded=[], suppressed=[], metrics={"median_running": Metric.model_construct(value=2)}
+    run=Run.model_construct(engine="vllm"),
+    devices=[],
+    superseded=[],
+    suppressed=[],
+    metrics={"median_running": Metric.model_construct(value=2)},
 )
 gate_of = cache(quality.judge)
 
