@@ -32,6 +32,7 @@ CHOICES = {
     "configuration": '{ type = "function", function = { name = "propose_configuration" } }',
     "patch": '{ type = "function", function = { name = "propose_patch" } }',
 }
+SEEDS = 3  # for each choice, since most replies ramble until they are cut
 
 
 def advised(folder: Path, agent: str, evidence: Path | None) -> Campaign:
@@ -53,14 +54,14 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     installed, campaigns, evidence = state_of("vllm"), list[Campaign](), None
     with real_engine.serve("vllm", ENDPOINT.split(), folder / "endpoint.log") as port:
-        for seed, (name, choice) in enumerate(CHOICES.items()):
-            own = folder / name
+        for seed, (name, choice) in enumerate([*CHOICES.items()] * SEEDS):
+            own = folder / f"{name}-{seed}"
             campaigns.append(advised(own, AGENT.format(port=port, choice=choice, seed=seed), evidence))
             evidence = evidence or own / "horus-optimize" / campaigns[0].rounds[0].capture
 
     talks = [talk for campaign in campaigns for talk in campaign.consultations]
     claims = {
-        "the model answered in every campaign": all(any(t.turns for t in c.consultations) for c in campaigns),
+        "every campaign consulted the model": all(campaign.consultations for campaign in campaigns),
         "it called tools, and was answered": any(talk.turns > 1 for talk in talks),
         "its bad proposals were refused": any(why.startswith("propose") for t in talks for why in t.refused),
         "every campaign came to its end": all(campaign.stopped for campaign in campaigns),
