@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from horus_rules.errors import HorusError
-from horus_rules.ingest.records.capture import FORMATS, measured_period
+from horus_rules.ingest.records.capture import FORMATS, periods_of
 from horus_rules.ingest.records.capture_nvml import Machine, Process, Reading
 from horus_rules.lab.capture import CaptureError, CaptureOptions, drive, monitor, run, run_capture, sending
 from horus_rules.lab.capture.ports import free_port
@@ -116,7 +116,7 @@ def test_a_capture_holds_the_run_and_none_of_its_secrets(engine, monkeypatch):
     # The warm-up is in neither the client's count nor the metrics'.
     figures = {figure.name: figure.value for figure in facts("server-0/metrics.jsonl").figures}
     assert figures["generated_tokens"] == result.summary.output_tokens == 30
-    start, end = measured_period(files()["capture.json"])
+    start, end = periods_of(files()["capture.json"]).measured
     assert start < result.manifest.profiled.start
     assert start < end
     starting, writing = result.manifest.paused

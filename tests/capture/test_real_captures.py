@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from horus_rules.ingest.records.capture import FORMATS, measured_period
+from horus_rules.ingest.records.capture import FORMATS, periods_of
 
 CAPTURES = Path(__file__).parents[2] / "fixtures" / "captures"
 
@@ -19,6 +19,6 @@ def test_a_real_engines_metrics_count_the_measured_load_and_not_the_warm_up(name
     figures = {figure.name: figure.value for figure in metrics.figures}
 
     assert (figures["prompt_tokens"], figures["generated_tokens"]) == (8 * 24, 8 * 6)
-    assert metrics.samples[-1].time > measured_period(folder / "capture.json")[1]
+    assert metrics.samples[-1].time > periods_of(folder / "capture.json").measured[1]
     assert facts(folder / "capture.json").engine == name.partition("-")[0]
     assert facts(folder / "server-0/flags.json").effective["device"] == "cpu"

@@ -3,6 +3,7 @@
 from collections import Counter
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from horus_rules.ingest.facts import Facts, Figure, Format
 from horus_rules.ingest.records import capture_files as files
@@ -11,14 +12,19 @@ from horus_rules.ingest.records.prometheus import facts_from_dumps
 from horus_rules.units import SECOND
 
 
-def measured_period(manifest_path: Path) -> tuple[int, int] | None:
-    """When the measured load started and ended, in nanoseconds since the epoch."""
-    period = files.read_document(manifest_path, files.Manifest).measured
-    return (period.start, period.end) if period else None
+class Periods(NamedTuple):
+    """Starts and ends, in nanoseconds since the epoch."""
+
+    measured: tuple[int, int] | None
+    paused: list[tuple[int, int]]
 
 
-def paused_periods(manifest_path: Path) -> list[tuple[int, int]]:
-    return [(each.start, each.end) for each in files.read_document(manifest_path, files.Manifest).paused]
+def periods_of(manifest_path: Path) -> Periods:
+    manifest = files.read_document(manifest_path, files.Manifest)
+    load = manifest.measured
+    return Periods(
+        (load.start, load.end) if load else None, [(each.start, each.end) for each in manifest.paused]
+    )
 
 
 def warnings_of(manifest: files.Manifest) -> list[str]:

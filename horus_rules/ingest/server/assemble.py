@@ -62,11 +62,12 @@ def add_servers(
     }
     add_schedules(graph, servers, texts)
     for number, server in enumerate(servers):
-        if server.first("engine") == "sglang" and samples.are_scraped(server):
+        if not samples.are_scraped(server):
+            continue
+        if server.first("engine") == "sglang":
             correct_gauges(graph["samples"], graph["batches"], number, server.first("kv_tokens"))
-        if samples.are_scraped(server):
-            pauses = ((start - notes.origin, end - notes.origin) for start, end in server.paused)
-            set_aside(graph["samples"], number, pauses)
+        pauses = ((start - notes.origin, end - notes.origin) for start, end in server.paused)
+        set_aside(graph["samples"], number, pauses)
     for name in ("samples", "gpu_samples", "batches"):
         link_series(graph[name], NODES[name].series)
 

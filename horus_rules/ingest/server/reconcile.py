@@ -19,10 +19,9 @@ def reconcile(found: Survey) -> Servers:
         _skip_other_engines(server, found)
         _pair_dumps(server, found)
         for manifest in (record.path for record in server.shared if record.kind == MANIFEST):
-            from horus_rules.ingest.records.capture import measured_period, paused_periods
+            from horus_rules.ingest.records.capture import periods_of
 
-            server.measured = read_one(found.files[manifest], measured_period)
-            server.paused = read_one(found.files[manifest], paused_periods)
+            server.measured, server.paused = read_one(found.files[manifest], periods_of)
 
     said = [(record.path, record.facts.warnings) for record in found.records]
     for path, warnings in (*said, *((path, each.warnings) for path, each in found.recordings.items())):
