@@ -139,7 +139,7 @@ def _summary(name: str, job: Job) -> Deployment:
         **dict(time),
         name=name,
         run=report.run,
-        gpu_names=sorted({device.name for device in report.devices if device.name}),
+        gpu_names=report.gpu_names,
         findings=[*map(_lever, findings)],
         refuted=[_lever(each) for each in bounded if each.status == "REFUTED"],
         caveats=[*_caveats(report, time)],

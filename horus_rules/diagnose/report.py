@@ -243,6 +243,10 @@ class Report(Frozen):
         return bool(self.findings or self.suppressed or any(each.applies for each in self.cleared))
 
     @property
+    def gpu_names(self) -> list[str]:
+        return sorted({device.name for device in self.devices if device.name})
+
+    @property
     def is_empty(self) -> bool:
         return not (self.devices or self.is_judged)
 

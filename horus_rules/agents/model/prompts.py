@@ -40,7 +40,7 @@ def situation(briefing: Briefing) -> str:
     report = briefing.report
     server = report.run.model_dump(exclude_none=True) | {
         "command": str(briefing.command),
-        "devices": sorted({device.name for device in report.devices if device.name}),
+        "devices": report.gpu_names,
     }
     parts = {
         "The server": server,
