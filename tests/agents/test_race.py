@@ -20,21 +20,26 @@ from horus_rules.lab.verify.site import ThisMachine, hardware_for
 from horus_rules.lab.verify.workspace import Workspace
 from tests.agents.test_loop import each_until_set, outcomes
 from tests.agents.world import Deployment, finding, remedy
-from tests.verify.pilots import write_pilot
+from tests.verify.pilots import wait_for, write_pilot
 
 
-def deployment(monkeypatch, speed, names, at_once=0, **pilot):
-    """No candidate's first start is made until `at_once` of them have begun."""
+def deployment(monkeypatch, speed, names, at_once=0, after=1, **pilot):
+    """Once `after` starts are made, no other is until `at_once` candidates each hold a node.
+
+    A start takes no time here, so a candidate could be done before the next one's thread first runs.
+    """
     found = each_until_set(*(finding(n, 0.9 - at / 10, remedy(**{n: 1})) for at, n in enumerate(names)))
     world = Deployment(monkeypatch, speed, found, **pilot)
 
     @contextmanager
     def three_nodes(nodes, bench, earlier, crew, say):
+        def may_start():
+            return len(world.started) != after or not 0 < sum(bool(p.held) for p in crew.at_work) < at_once
+
         def give_way():
             with crew.waiting():
                 time.sleep(0.001)
-                while len(world.started) == 1 and 0 < len(crew.at_work) < at_once:
-                    time.sleep(0.001)
+                wait_for(may_start)
 
         world.before_a_start = give_way
         yield [ThisMachine(hardware_for(bench, name)) for name in "xyz"]
@@ -141,7 +146,7 @@ def with_an_odd_node(monkeypatch, world, name, **odd):
     ],
 )
 def test_what_is_wrong_with_a_node_is_not_held_against_a_candidate(monkeypatch, odd, cause):
-    world = deployment(monkeypatch, lambda flags: 100 + 50 * ("b" in flags), "ab", budget="pairs = 3")
+    world = deployment(monkeypatch, lambda f: 100 + 50 * ("b" in f), "ab", at_once=2, budget="pairs = 3")
     with_an_odd_node(monkeypatch, world, "y", **odd)
     with pytest.raises(HorusError, match=cause):
         world.optimize(ray="made up")
@@ -155,7 +160,9 @@ def test_what_is_wrong_with_a_node_is_not_held_against_a_candidate(monkeypatch, 
 @pytest.mark.parametrize(("hours", "second", "nodes"), [(10, "open", "xx"), (99, "kept", "xy")])
 def test_candidates_share_gpu_hours_once_there_is_an_estimate(monkeypatch, hours, second, nodes):
     monkeypatch.setattr(Run, "seconds", 3600)
-    world = deployment(monkeypatch, lambda f: 50 * len(f), "", budget=f"pairs = 3\ngpu-hours = {hours}")
+    budget = f"pairs = 3\ngpu-hours = {hours}"
+    # The estimate needs a timed start, which is the third.
+    world = deployment(monkeypatch, lambda f: 50 * len(f), "", len({*nodes}), after=3, budget=budget)
     monkeypatch.setattr("horus_rules.lab.verify.crew._LOOK_EVERY_S", 0.001)
     candidates = [experiments.Candidate(change=f"--{name} 1") for name in "ab"]
     entries = experiments.verify(world.pilot, *candidates, ray="made up")

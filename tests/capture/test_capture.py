@@ -6,7 +6,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,7 +19,7 @@ from horus_rules.ingest.records.capture_nvml import Machine, Process, Reading
 from horus_rules.lab.capture import CaptureError, CaptureOptions, drive, monitor, run, run_capture, sending
 from horus_rules.lab.capture.ports import free_port
 from horus_rules.lab.load import Workload
-from tests.verify.pilots import FAKE
+from tests.verify.pilots import FAKE, wait_for
 
 LOAD = Workload(requests=10, concurrency=2, input_tokens=4, output_tokens=3)
 
@@ -62,13 +61,6 @@ def assert_nothing_is_left():
     pids = [int(pid) for pid in Path("pids").read_text().split()]
     assert pids
     assert [p for p in psutil.process_iter() if p.pid in pids and p.status() != psutil.STATUS_ZOMBIE] == []
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 @contextmanager
