@@ -71,7 +71,8 @@ class Notebook:
             if version > VERSION:
                 cause = f"this notebook has version {version}, and this release reads up to {VERSION}"
                 raise InputError(path, cause, "Upgrade horus-rules.")
-            if version < VERSION:
+        if version < VERSION:
+            with self._open(to_write=True) as db:
                 migrations.apply(db)
 
     def entries(self) -> list[Entry]:
@@ -97,7 +98,7 @@ class Notebook:
         """Marks as started the one that has waited longest, unless it was cancelled just now."""
         queued = [entry for entry in self._entries("state = 'queued'") if not among or entry.id in among]
         for entry in sorted(queued, key=lambda each: each.queued or 0):
-            with self._open() as db:
+            with self._open(to_write=True) as db:
                 taking = "UPDATE experiments SET state = 'started' WHERE id = ? AND state = 'queued'"
                 if db.execute(taking, [entry.id]).rowcount:
                     return entry
@@ -117,16 +118,16 @@ class Notebook:
             return {row["name"]: gzip.decompress(row["gzip"]) for row in rows}
 
     def add(self, **fields: Any) -> int:
-        with self._open() as db:
+        with self._open(to_write=True) as db:
             return db.table("experiments").insert(_cells({"created": time.time(), **fields})).last_rowid or 0
 
     def update(self, experiment: int, **fields: Any) -> None:
-        with self._open() as db:
+        with self._open(to_write=True) as db:
             db.table("experiments").update(experiment, _cells(fields))
 
     def save(self, experiment: int, run: Run, files: Mapping[str, bytes] = {}) -> None:
         """All of it or none."""
-        with self._open() as db:
+        with self._open(to_write=True) as db:
             row = {"experiment": experiment, "number": run.number, "run": run.model_dump_json()}
             db.table("runs").insert(row, replace=True)
             for name, content in files.items():
@@ -148,11 +149,13 @@ class Notebook:
             ]
 
     @contextmanager
-    def _open(self) -> Iterator[Database]:
+    def _open(self, to_write: bool = False) -> Iterator[Database]:
         try:
             with closing(sqlite3.connect(self.path, timeout=30)) as connection:
                 db = Database(connection, execute_plugins=False)
-                with db.atomic():
+                with connection:
+                    # SQLite waits for another writer only if the lock is asked for before anything is read.
+                    connection.execute("BEGIN IMMEDIATE" if to_write else "BEGIN")
                     yield db
         except sqlite3.OperationalError as error:
             step = "Check that its folder can be written to and has room. What it held is whole."
