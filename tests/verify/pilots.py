@@ -38,10 +38,10 @@ def starts(folder=""):
 
 def left_running(folder=""):
     pids = {pid for start in starts(folder) for pid in start["pids"]}
-    return [pid for pid in pids if _is_running(pid)]
+    return [pid for pid in pids if is_running(pid)]
 
 
-def _is_running(pid):
+def is_running(pid):
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:

@@ -32,7 +32,7 @@ class Family:
         self._mark, self._record = secrets.token_hex(8), record
         self._children: list[subprocess.Popen[bytes]] = []
         self._members: set[psutil.Process] = set()  # equal by pid and start time, so a reused pid is not one
-        self._seen = set(psutil.pids())
+        self._seen = self._older = set(psutil.pids())
         self._lock, self._ended = threading.RLock(), threading.Event()
         self._write_record()
         threading.Thread(target=self._follow, daemon=True).start()
@@ -100,6 +100,8 @@ class Family:
     def end(self, hurried: Callable[[], bool] = lambda: False, patience: float = 15) -> None:
         """Asks first, which lets an engine free its shared memory."""
         self._ended.set()
+        with self._lock:
+            self._seen = self._older  # look again: one that was seen amid an `exec` showed no environment
         for process in self.members():
             with suppress(psutil.Error):
                 process.terminate()
