@@ -19,14 +19,19 @@ _Owner = tuple[str, int]  # a table, and a row of it
 
 
 def recoverable(analysis: Analysis, findings: Sequence[Finding]) -> Recoverable:
-    gpus, is_assumed = _gpus_of_servers(analysis.graph)
+    graph = analysis.graph
+    server_of = {
+        "hosts": graph["hosts"].server,
+        "devices": follow(graph["hosts"].server, graph["devices"].host),
+    }
+    gpus, is_assumed = _gpus_of_servers(graph, server_of["devices"])
 
     def worth(is_estimated: bool) -> float:
         rules = [each.rule for each in findings if (each.basis == "estimated") == is_estimated]
         # A server's ranks wait for each other, so what the worst one gains, all do.
         shares = np.zeros(len(gpus))
         for owner, share in _shares(analysis, rules):
-            servers = _servers_of(analysis.graph, owner)
+            servers = _servers_of(owner, server_of)
             shares[servers] = np.maximum(shares[servers], share)
         return float(shares @ gpus)
 
@@ -57,22 +62,17 @@ def _shares(analysis: Analysis, rules: Sequence[str]) -> Iterator[tuple[_Owner, 
         yield (name, row), min(united / max(analysis.graph[name].window[row], 1), 1)
 
 
-def _servers_of(graph: Graph, owner: _Owner) -> slice:
+def _servers_of(owner: _Owner, server_of: dict[str, Array]) -> slice:
     """What is of the run, or of a trace that belongs to no one server, holds for all."""
     table, row = owner
-    columns = {"devices": _server_of_devices(graph), "hosts": graph["hosts"].server}
-    server = row if table == "servers" else columns[table][row] if table in columns else MISSING
+    server = row if table == "servers" else server_of[table][row] if table in server_of else MISSING
     return slice(None) if server == MISSING else slice(server, server + 1)
 
 
-def _server_of_devices(graph: Graph) -> Array:
-    return follow(graph["hosts"].server, graph["devices"].host)
-
-
-def _gpus_of_servers(graph: Graph) -> tuple[Array, bool]:
+def _gpus_of_servers(graph: Graph, server_of_devices: Array) -> tuple[Array, bool]:
     """And whether one had to be assumed. Traces with nothing beside them are one server."""
     stated = graph["servers"].gpus if len(graph["servers"]) else np.array([MISSING])
-    gpus = np.maximum(stated, count_by(_server_of_devices(graph), len(stated))).astype(float)
+    gpus = np.maximum(stated, count_by(server_of_devices, len(stated))).astype(float)
     unstated = stated == MISSING
     if (spare := max(graph.notes.gpus or 0, len(graph["devices"])) - gpus.sum()) > 0:
         takers = unstated if unstated.any() else ~unstated
