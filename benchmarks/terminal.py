@@ -74,6 +74,8 @@ class Terminal:
         while time.perf_counter() < deadline:
             if found := [frame for frame in self.read(0.1) if wanted(frame.text)]:
                 return found[0]
+            if not self.frames and wanted(unmarked := _text(self._unread)):  # see `first_paint`
+                return Frame(self.now(), unmarked)
         raise SystemExit(f"The screen did not show what was awaited. Its last frame:\n{self.frames[-1:]}")
 
     def press(self, key: str, until: Callable[[str], object] | None = None) -> Timing | None:

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from fixtures.ray_cluster import title_of
 from horus_rules.cluster import ClusterError, NodeLostError, WorkerLostError, connect, connection
 from horus_rules.errors import InputError
 
@@ -39,7 +40,7 @@ def test_a_function_runs_on_the_node_that_is_asked_and_only_loopback_is_used(loc
         assert sum(each.status == psutil.CONN_LISTEN for each in sockets) > len(nodes)
         ends = {end.ip.removeprefix("::ffff:") for each in sockets for end in (each.laddr, each.raddr) if end}
         assert ends <= {"127.0.0.1", "::1"}
-        assert not any("dashboard.py" in " ".join(each.cmdline()) for each in local.nodes["a"].processes())
+        assert not any("dashboard.py" in title_of(each) for each in local.nodes["a"].processes())
 
 
 def sockets_of(process):

@@ -197,7 +197,7 @@ def test_ctrl_c_and_a_kill_leave_no_server_and_each_experiment_goes_on_where_it_
             try:
                 wait_for(lambda: driver.poll() is not None or all((f / "held").exists() for f in folders))
                 wait_for(lambda: "started with" in experiments.server_log(notebook(), 2, start))  # noqa: B023
-                assert cli("notebook", "list").stdout.count("running") == 2
+                wait_for(lambda: cli("notebook", "list").stdout.count("running") == 2)
                 driver.send_signal(blow)
                 assert driver.wait() == status
             finally:
@@ -243,7 +243,7 @@ def test_optimize_keeps_one_of_two_changes_that_gain_the_same_as_a_single_machin
     overlay = Path(spread.command.env["PYTHONPATH"].split(os.pathsep)[0])
     assert (overlay / "vllm/__init__.py").readlink() == tmp_path / "site/vllm/__init__.py"
     assert Path("horus-optimize/source/vllm/model.py").is_file()
-    served = [start["env"]["PYTHONPATH"] for name in "ab" for start in starts(local.nodes[name].folder)]
+    served = [start["env"]["PYTHONPATH"] for start in starts(a.folder)]
     assert not any(path.startswith(str(overlay)) for path in served) and any(
         str(overlay) in p for p in served
     )

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import horus_rules
-from fixtures.real_engine import CPU_ENGINE, install
+from fixtures.real_engine import CPU_ENGINE, TIMEOUT_S, install
 from horus_rules.lab.capture.ports import free_port
 from tests.traces import asking
 
@@ -34,7 +34,7 @@ def folder(request, tmp_path_factory):
     options = f"--engine {engine} --address 127.0.0.1:{port} {load} --warm-up 2 --profile-seconds 10"
     server = [CPU_ENGINE, "serve", engine, str(port), *flags.split()]
     command = [sys.executable, "-m", "horus_rules", "capture", "-o", folder, *options.split(), "--", *server]
-    subprocess.run(command, env=os.environ | environment, check=True, timeout=600)
+    subprocess.run(command, env=os.environ | environment, check=True, timeout=TIMEOUT_S)
     return folder
 
 

@@ -24,7 +24,7 @@ generated-questions = 0
 
 @pytest.mark.parametrize("engine", ["vllm"])
 def test_optimize_mends_a_request_limit_and_writes_the_bundle(engine, tmp_path, cli):
-    pilot = write_own_pilot(engine, "--max-num-seqs 1", tmp_path, LOAD, pairs=6, tables=TABLES)
+    pilot = write_own_pilot(engine, "--max-num-seqs 1", tmp_path, LOAD, pairs=10, tables=TABLES)
     result = cli("optimize", pilot, "--format", "json")
     assert result.exit_code == 0, result.stderr
     document = json.loads(result.stdout)

@@ -23,7 +23,7 @@ from tests.conftest import ROOT
 from tests.kernels.synthetic import GRID, SyntheticRig
 from tests.manual.commands import PAGES, is_left_out, steps_of
 from tests.manual.doors import DOORS
-from tests.manual.stock import script, stock, stock_nodes
+from tests.manual.stock import PILOT, script, stock, stock_nodes
 from tests.verify.conftest import in_its_own_folder, untimed  # noqa: F401
 from tests.verify.pilots import FAKE, TABLES, left_running, wait_for
 
@@ -104,6 +104,7 @@ def machine(monkeypatch, tmp_path_factory):
 def test_the_page(page, cli, monkeypatch, request, tmp_path):
     if page.stem == "bundle":  # its check works the figures out again, so they must be the clock's
         monkeypatch.setenv("FAKE_REPLY_S", "0.1")
+        monkeypatch.setattr("tests.manual.stock.PILOT", f"{PILOT}[budget]\npairs = 16\n")  # outlasts a stall
     else:
         request.getfixturevalue("untimed")
     for command in BEFORE.get(page.stem, ()):
