@@ -49,6 +49,7 @@ _RANK = Case("Kineto, one SGLang rank", KINETO_SOURCE, "rank-0.json", repeat_kin
 CASES = {
     "nsight": Case("Nsight, whole capture", NSIGHT_SOURCE, "whole.sqlite", repeat_nsight.whole_capture, NSYS),
     "decode": _DECODE,
+    "varied": Case("Nsight, varied names", NSIGHT_SOURCE, "varied.sqlite", repeat_nsight.varied_decode, NSYS),
     "kineto": _RANK,
     "ordinary": Case(
         "Kineto, as captured", KINETO_SOURCE, "ordinary.json", repeat_kineto.as_captured, HTA, 2, 2

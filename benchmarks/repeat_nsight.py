@@ -15,6 +15,7 @@ RUNTIME = "CUPTI_ACTIVITY_KIND_RUNTIME"
 HOST_SAMPLING = ("COMPOSITE_EVENTS", "OSRT_", "SAMPLING_", "SCHED_EVENTS")
 ACTIVITY = ("CUPTI_ACTIVITY_KIND_", "NVTX_EVENTS")
 DEVICE_TO_HOST = 2
+VARIANTS = 100  # of each kernel, as when its tile size follows the batch
 
 
 def whole_capture(source: Path, target: Path, kernels: int = KERNELS) -> int:
@@ -27,8 +28,17 @@ def steady_decode(source: Path, target: Path, kernels: int = KERNELS) -> int:
     return _build(source, target, kernels, _trim_to_steady_decode)
 
 
+def varied_decode(source: Path, target: Path, kernels: int = KERNELS) -> int:
+    """As `steady_decode`, with made-up names: each repeat runs the next variant of every kernel."""
+    return _build(source, target, kernels, _trim_to_steady_decode, VARIANTS)
+
+
 def _build(
-    source: Path, target: Path, kernels: int, choose_period: Callable[[sqlite3.Connection], int]
+    source: Path,
+    target: Path,
+    kernels: int,
+    choose_period: Callable[[sqlite3.Connection], int],
+    variants: int = 1,
 ) -> int:
     with gzip.open(source) as packed, target.open("wb") as plain:
         shutil.copyfileobj(packed, plain)
@@ -38,7 +48,10 @@ def _build(
             database.execute(f"DELETE FROM {table}")
         period = choose_period(database)
         database.execute("VACUUM")
-        _repeat(database, period, kernels)
+        originals = _number(database, f"SELECT count(*) FROM {KERNEL}")
+        _repeat(database, period, ceil(kernels / originals))
+        if variants > 1:
+            _vary_names(database, originals, variants)
         return _number(database, f"SELECT count(*) FROM {KERNEL}")
 
 
@@ -66,8 +79,7 @@ def _trim_to_steady_decode(database: sqlite3.Connection) -> int:
     return end - start
 
 
-def _repeat(database: sqlite3.Connection, period: int, kernels: int) -> None:
-    copies = ceil(kernels / _number(database, f"SELECT count(*) FROM {KERNEL}"))
+def _repeat(database: sqlite3.Connection, period: int, copies: int) -> None:
     ids = _number(database, f"SELECT max(correlationId) + 1 FROM {RUNTIME}")
     shifts = {"start": period, "end": period, "correlationId": ids}
     for table in _tables(database, ACTIVITY):
@@ -83,6 +95,23 @@ def _repeat(database: sqlite3.Connection, period: int, kernels: int) -> None:
     added = (copies - 1) * period
     database.execute(
         f"UPDATE ANALYSIS_DETAILS SET duration = duration + {added}, stopTime = stopTime + {added}"
+    )
+
+
+def _vary_names(database: sqlite3.Connection, originals: int, variants: int) -> None:
+    strings = _number(database, "SELECT max(id) + 1 FROM StringIds")
+    names = f"SELECT demangledName FROM {KERNEL} UNION SELECT shortName FROM {KERNEL}"
+    database.executemany(
+        "INSERT INTO StringIds VALUES (?, ?)",
+        (
+            (number + variant * strings, f"{name}_v{variant}")
+            for number, name in database.execute(f"SELECT * FROM StringIds WHERE id IN ({names})").fetchall()
+            for variant in range(1, variants)
+        ),
+    )
+    shift = f"(rowid - 1) / {originals} % {variants} * {strings}"
+    database.execute(
+        f"UPDATE {KERNEL} SET demangledName = demangledName + {shift}, shortName = shortName + {shift}"
     )
 
 
