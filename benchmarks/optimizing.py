@@ -57,20 +57,22 @@ def main() -> None:
     final = experiments.Notebook(bad / experiments.NOTEBOOK_NAME).entry(mended.final or 1).verdict
     left_alone = optimized(write_own_pilot(args.engine, "", well, LOAD, pairs=6))
     beside = against_the_well_set(write_own_pilot(args.engine, "", level, LOAD, args.level_pairs), mended)
-    ratio, interval = beside.ratio or 0, beside.whole_run and beside.whole_run.interval
-    hidden = [each.rule for each in mended.rounds[0].opportunities if each.rule in faults][1:]
+    ratio = beside.ratio or 0
+    low, high = (beside.whole_run and beside.whole_run.interval) or (0, 0)
     claims = {
         "each fault is mended": {mended.attempt(n).proposal.rule for n in mended.kept} >= faults.keys(),
-        "a second fault was hidden at first": not hidden,
         f"in {mended.candidates} candidates": mended.candidates <= MOST_CANDIDATES,
         f"the whole has a VERDICT: x{final.ratio or 0:.2f}": bool(mended.final) and final.result == "kept",
-        f"level with the well-set server: x{ratio:.2f}, {interval}": ratio >= LEVEL
-        and bool(interval and interval[1] >= 1),
+        f"level with the well-set server: x{ratio:.2f} ({low:.2f} to {high:.2f})": ratio >= LEVEL
+        and high >= 1,
         "its bundle checks": not check_bundle(max(bad.glob("horus-bundle*"))).problems,
         "from the well-set start nothing harmful is kept": not left_alone.kept
         or experiments.Notebook(well / experiments.NOTEBOOK_NAME).entry(left_alone.final or 1).verdict.result
         == "kept",
     }
+    if len(faults) > 1:
+        seen_at_first = {each.rule for each in mended.rounds[0].opportunities} & faults.keys()
+        claims["one fault hid the other at first"] = len(seen_at_first) == 1
     for claim, holds in claims.items():
         print(f"{'yes' if holds else 'NO '}  {claim}")
     sys.exit(not all(claims.values()))
