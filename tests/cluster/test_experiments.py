@@ -243,7 +243,9 @@ def test_optimize_keeps_one_of_two_changes_that_gain_the_same_as_a_single_machin
     overlay = Path(spread.command.env["PYTHONPATH"].split(os.pathsep)[0])
     assert (overlay / "vllm/__init__.py").readlink() == tmp_path / "site/vllm/__init__.py"
     assert Path("horus-optimize/source/vllm/model.py").is_file()
-    served = [start["env"]["PYTHONPATH"] for start in starts(a.folder)]
+    b = local.nodes["b"]  # whose candidate may be overtaken before its first start
+    used = (a, b) if (b.folder / "starts.jsonl").exists() else (a,)
+    served = [start["env"]["PYTHONPATH"] for node in used for start in starts(node.folder)]
     assert not any(path.startswith(str(overlay)) for path in served) and any(
         str(overlay) in p for p in served
     )
