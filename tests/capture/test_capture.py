@@ -19,7 +19,7 @@ from horus_rules.ingest.records.capture_nvml import Machine, Process, Reading
 from horus_rules.lab.capture import CaptureError, CaptureOptions, drive, monitor, run, run_capture, sending
 from horus_rules.lab.capture.ports import free_port
 from horus_rules.lab.load import Workload
-from tests.verify.pilots import FAKE, wait_for
+from tests.verify.pilots import FAKE, is_running, wait_for
 
 LOAD = Workload(requests=10, concurrency=2, input_tokens=4, output_tokens=3)
 
@@ -60,7 +60,7 @@ def gaps(result):
 def assert_nothing_is_left():
     pids = [int(pid) for pid in Path("pids").read_text().split()]
     assert pids
-    assert [p for p in psutil.process_iter() if p.pid in pids and p.status() != psutil.STATUS_ZOMBIE] == []
+    assert [pid for pid in pids if is_running(pid)] == []
 
 
 @contextmanager
